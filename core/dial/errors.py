@@ -1,0 +1,9 @@
+"""The two kinds of error. A message names the cause and, where there is one, the cure."""
+
+
+class DialError(Exception):
+    """The job failed."""
+
+
+class InputError(DialError, ValueError):
+    """The job was asked for wrongly: a bad setting, prompt or file."""

@@ -1,0 +1,103 @@
+"""Text in from files and streams, and whole files out."""
+
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import webencodings
+
+from dial.defaults import MAX_TEXT_BYTES
+from dial.errors import InputError
+
+TOO_LARGE = f"is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB"
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+def open_input(path: Path) -> BinaryIO:
+    """Open a file that the user named. It is unbuffered, so a read returns what has arrived."""
+    try:
+        return path.open("rb", buffering=0)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from error
+
+
+def read_file(path: Path, encoding: str = "utf-8") -> str:
+    with open_input(path) as stream:
+        return read_text(stream, str(path), encoding)
+
+
+def read_text(stream: BinaryIO, name: str, encoding: str = "utf-8") -> str:
+    data = bytearray()
+    for chunk in chunks(stream):
+        data += chunk
+        if len(data) > MAX_TEXT_BYTES:
+            raise InputError(f"{name} {TOO_LARGE}.")
+    return checked("".join(decode([bytes(data)], name, encoding)), name)
+
+
+def chunks(stream: BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: stream.read(2**16), b"")
+
+
+def decode(data: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
+    """Decode as a byte-order mark says, or else as `encoding`, with LF for every line ending.
+
+    Bytes that do not decode are passed on for `checked` to find, so that one bad line need
+    not spoil a whole file.
+    """
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    try:
+        texts, _ = webencodings.iter_decode(data, encoding, "surrogateescape")
+        yield from map(newlines.decode, texts)
+    except LookupError as error:
+        raise InputError(f"{encoding!r} is not an encoding; try utf-8 or cp1252.") from error
+    except UnicodeError as error:
+        raise InputError(f"{name} cannot be decoded: {error}.") from error
+    yield newlines.decode("", final=True)
+
+
+def checked(text: str, name: str) -> str:
+    """Return `text` if it really is text."""
+    if text.startswith("%PDF-"):
+        raise InputError(f"{name} is a PDF, not text; extract the text first, as pdftotext does.")
+    if "\0" in text:
+        raise InputError(
+            f"{name} holds NUL bytes: it is a binary file, "
+            "or UTF-16 with no byte-order mark (--encoding utf-16le)."
+        )
+    if bad := _UNDECODED.search(text):
+        raise InputError(
+            f"{name} is not valid UTF-8 at character {bad.start() + 1:,}; "
+            "name a file's encoding, as in --encoding cp1252."
+        )
+    return text
+
+
+def check_writable(path: Path) -> None:
+    """Refuse before the work is done, not after."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file.")
+    if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: {path.parent} is not a writable folder.")
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all."""
+    check_writable(path)
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,76 @@
+"""Strict JSON out, and the versioned documents that users keep."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dial import files
+from dial.errors import InputError
+
+Json = dict[str, Any]
+
+# Legal in JSON, but a terminal obeys these, a line splitter breaks at them, or UTF-8 lacks them.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def dumps(value: object) -> str:
+    """One line of JSON, in which an infinite number is the string "inf"."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        text = json.dumps(_finite(value), ensure_ascii=False)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _finite(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def loads(text: str, name: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        place = f"{line}column {error.colno}"
+        raise InputError(f"{name} is not valid JSON: {error.msg} ({place}).") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{name} is JSON that is too deep or too large to read.") from error
+
+
+def save(path: Path, kind: str, version: int, body: Json) -> None:
+    check_replaceable(path, kind)
+    with files.replacing(path) as file:
+        file.write(f"{dumps({'format': kind, 'version': version, **body})}\n".encode())
+
+
+def check_replaceable(path: Path, kind: str) -> None:
+    """A document replaces only an empty file, or one of its own kind."""
+    files.check_writable(path)
+    if path.exists() and path.stat().st_size:
+        with files.open_input(path) as file:
+            if f'"{kind}"'.encode() not in file.read(256):
+                raise InputError(f"{path} exists and is not a {kind} file; choose another name.")
+
+
+@contextmanager
+def opened(path: Path, kind: str, version: int) -> Iterator[Json]:
+    """Read a document. A missing or mistyped field inside the block is reported as damage."""
+    with files.open_input(path) as file:
+        text = "".join(files.decode(files.chunks(file), str(path), "utf-8"))
+    body = loads(files.checked(text, str(path)), str(path))
+    if not isinstance(body, dict) or body.get("format") != kind:
+        raise InputError(f"{path} is not a {kind} file.")
+    if body.get("version") != version:
+        raise InputError(f"{path} has format version {body.get('version')}; upgrade dial.")
+    try:
+        yield body
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error

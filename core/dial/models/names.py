@@ -1,0 +1,89 @@
+"""What `-m` means: a path, a catalogue name, another tool's model, or a repository."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from dial.errors import InputError
+from dial.models import filenames, neighbours, store
+from dial.models.catalogue import catalogue
+from dial.models.store import Progress
+
+_REPOSITORY = re.compile(r"(\w[\w.-]*)/\w[\w.-]*(:[\w.-]+)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    path: Path | None
+    size: int
+    licence: str | None = None
+
+
+def resolve(name: str, progress: Progress | None = None) -> Path:
+    """The model's file, downloaded first if need be."""
+    return find(name) or store.pull(_source(name), progress or (lambda *_: None))
+
+
+def find(name: str) -> Path | None:
+    """The model's file, or None if it has yet to be downloaded. Never uses the network."""
+    path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    tool, colon, _ = name.partition(":")
+    if path.is_file() or (name and path.exists() and name.lower() not in catalogue()):
+        return path
+    if colon and tool in neighbours.TOOLS:
+        held = neighbours.held_by(tool)
+        for spelling in (name, f"{name}:latest", name.removesuffix(".gguf")):
+            if spelling in held:
+                return held[spelling]
+        raise _unknown(name, held)
+    return store.find(_source(name))
+
+
+def require(name: str) -> Path:
+    if path := find(name):
+        return path
+    raise InputError(f"{name} is not downloaded; `dial models pull {name}` fetches it.")
+
+
+def remove(name: str) -> Path:
+    path = require(name)
+    if path not in store.stored().values():
+        raise InputError(f"dial did not store {path}, so it will not delete it.")
+    store.remove(path)
+    return path
+
+
+def listing() -> list[Listing]:
+    """The catalogue, then dial's other downloads, then what other tools hold."""
+    rows = []
+    for entry in catalogue().values():
+        path = store.find(entry.source)
+        rows.append(Listing(entry.name, path, size(path) if path else entry.size, entry.licence))
+    listed = {row.path for row in rows}
+    for found in (store.stored(), *map(neighbours.held_by, neighbours.TOOLS)):
+        rows += [Listing(name, p, size(p)) for name, p in found.items() if p not in listed]
+    return rows
+
+
+def size(path: Path) -> int:
+    return sum(part.stat().st_size for part in filenames.part_paths(path) if part.exists())
+
+
+def _source(name: str) -> str:
+    if entry := catalogue().get(name.lower()):
+        return entry.source
+    repository = _REPOSITORY.fullmatch(name)
+    if name.lower().endswith(".gguf") or ("/" in name and not repository):
+        raise InputError(f"there is no file {name}.")
+    if not repository:
+        raise _unknown(name, catalogue())
+    return name
+
+
+def _unknown(name: str, known: Iterable[str]) -> InputError:
+    near = get_close_matches(name.lower(), list(known), n=1)
+    hint = f"Did you mean {near[0]}?" if near else "`dial models list` shows those at hand."
+    return InputError(f"there is no model called {name!r}. {hint}")

@@ -1,0 +1,1 @@
+"""Logits in, a token out: pure NumPy, with no model."""

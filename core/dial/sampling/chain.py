@@ -1,0 +1,103 @@
+"""The order of the stages. A stage that is off is never called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dial.errors import DialError, InputError
+from dial.sampling import cuts, penalties
+from dial.sampling.cuts import Places, Scores
+from dial.sampling.distribution import Distribution
+
+if TYPE_CHECKING:
+    from dial.sampling.sampler import Lexicon, Sampler
+
+
+def run_chain(
+    sampler: Sampler,
+    logits: ArrayLike,
+    history: Sequence[int],
+    mask: ArrayLike | None,
+    coin: bool,
+    lexicon: Lexicon | None,
+) -> Distribution:
+    adjusted = _adjust(sampler, checked(logits), history, lexicon)
+    ids, scores = _every_id(len(adjusted)), adjusted
+    trail = []
+
+    def keep(stage: str, places: Places) -> None:
+        nonlocal ids, scores
+        if not len(places):
+            raise DialError("no token is left to roll: the bias or the constraint forbids all.")
+        ids, scores = (places if len(ids) == len(adjusted) else ids[places]), scores[places]
+        trail.append((stage, ids))
+
+    if mask is not None:
+        keep("constraint", np.flatnonzero(np.asarray(mask)))
+    if scores.min() == -np.inf:
+        keep("ban", np.flatnonzero(scores > -np.inf))
+    for stage, cut in _cuts(sampler, coin):
+        if len(ids) > 1:
+            keep(stage, cut(scores))
+    if float(scores.min()) - float(scores.max()) <= sampler.temp * cuts.UNDERFLOW:
+        keep("temp", cuts.possible(scores, sampler.temp))
+    return Distribution(ids, scores, sampler.temp, adjusted, trail)
+
+
+def checked(logits: ArrayLike) -> Scores:
+    scores = np.asarray(logits)
+    if scores.ndim != 1 or not len(scores):
+        raise InputError(f"logits must be one row of numbers, not an array of {scores.shape}.")
+    if not scores.max() < np.inf:
+        raise DialError("the model gave NaN or infinite logits; its file may be damaged.")
+    return scores if scores.dtype == np.float32 else scores.astype(np.float64)
+
+
+def _adjust(s: Sampler, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:
+    """A copy of the logits, after the bias, the penalties and DRY."""
+    scores = logits.copy()
+    for token, amount in dict(s.bias).items():
+        if isinstance(token, str) and lexicon is None:
+            raise InputError(f"without a model, a bias needs a token's id, not {token!r}.")
+        scores[lexicon.token_for(token) if lexicon and isinstance(token, str) else token] += amount
+    amounts = s.repeat_penalty, s.frequency_penalty, s.presence_penalty
+    if amounts != (1, 0, 0) and s.penalty_window:
+        ids, lowered = penalties.repetition(scores, history[-s.penalty_window :], *amounts)
+        scores[ids] = lowered
+    if s.dry and s.dry_window:
+        is_breaker = lexicon.is_breaker if lexicon else lambda token: False
+        recent = history[-s.dry_window :]
+        ids, lowered = penalties.dry(scores, recent, s.dry, s.dry_base, s.dry_length, is_breaker)
+        scores[ids] = lowered
+    return scores
+
+
+def _cuts(s: Sampler, coin: bool) -> Iterator[tuple[str, Callable[[Scores], Places]]]:
+    """The cuts in force. Temperature keeps the tokens' order, so each cut applies it for itself."""
+    temp = 1.0 if s.temp_last else s.temp
+    if s.top_n_sigma:
+        yield "top-n-sigma", lambda scores: cuts.top_n_sigma(scores, s.top_n_sigma)
+    if temp == 0:
+        return
+    if s.top_k:
+        yield "top-k", lambda scores: cuts.top_k(scores, s.top_k)
+    if s.typical < 1:
+        yield "typical", lambda scores: cuts.typical(scores, temp, s.typical)
+    if s.top_p < 1:
+        yield "top-p", lambda scores: cuts.top_p(scores, temp, s.top_p)
+    if s.min_p:
+        yield "min-p", lambda scores: cuts.min_p(scores, temp, s.min_p)
+    if s.xtc and coin:
+        yield "xtc", lambda scores: cuts.xtc(scores, temp, s.xtc_threshold)
+
+
+@lru_cache(maxsize=4)
+def _every_id(count: int) -> Places:
+    ids = np.arange(count)
+    ids.flags.writeable = False
+    return ids

@@ -1,0 +1,79 @@
+"""What is left after the cuts, and the roll that picks from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dial.sampling import cuts, dice
+from dial.sampling.cuts import Places, Scores
+
+_CROWD = 512  # with more kept tokens than this, it pays to rule out the hopeless first
+_HANDICAP = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """The kept tokens of one step."""
+
+    ids: Places
+    """In rising order."""
+    scores: Scores
+    temp: float
+    adjusted: Scores
+    """The whole vocabulary's logits after bias and penalties, before any cut."""
+    trail: Sequence[tuple[str, Places]]
+    """Each cut that ran, and the ids that it left."""
+
+    @cached_property
+    def probs(self) -> NDArray[np.float64]:
+        return cuts.softmax(self.scores, self.temp or 1)
+
+    @cached_property
+    def entropy(self) -> float:
+        """In bits."""
+        probs = self.probs[self.probs > 0]
+        return abs(float((probs * np.log2(probs)).sum()))
+
+    def roll(self, seed: int, position: int) -> int:
+        """Draw a token. The same seed and position give every token the same luck."""
+        if len(self.ids) == 1:
+            return int(self.ids[0])
+        ids, scores, faces = self.ids, self.scores, dice.faces(seed, position, self.ids)
+        if len(ids) > _CROWD:
+            # A token far behind the favourite can win only with luck enough to close the gap.
+            best = scores.argmax(keepdims=True)
+            needed = dice.face_for(dice.luck(faces[best])[0] + _HANDICAP - 0.1)
+            near = scores >= max(float(scores[best][0]) - _HANDICAP * self.temp, -3e38)
+            hopeful = np.flatnonzero(near | (faces >= needed))
+            ids, scores, faces = ids[hopeful], scores[hopeful], faces[hopeful]
+        return int(ids[(cuts.log_weights(scores, self.temp) + dice.luck(faces)).argmax()])
+
+    def p(self, token: int) -> float:
+        """The probability of rolling this token: 0 if it was cut."""
+        place = _place(self.ids, token)
+        return 0.0 if place is None else float(self.probs[place])
+
+    def cut_by(self, token: int) -> str | None:
+        """The stage that removed this token, if one did."""
+        return next((stage for stage, ids in self.trail if _place(ids, token) is None), None)
+
+    def tempered(self, ids: Places | Sequence[int]) -> NDArray[np.float64]:
+        """These tokens' probabilities after the temperature, before any cut."""
+        return self._tempered[ids].astype(np.float64)
+
+    @cached_property
+    def _tempered(self) -> Scores:
+        if self.temp == 0:
+            return (np.arange(len(self.adjusted)) == self.adjusted.argmax()).astype(np.float32)
+        weights = cuts.rough_weights(self.adjusted, self.temp)
+        weights[weights < 1e-34] = 0  # the floor that rough weights have, and so every ban
+        weights /= weights.sum()
+        return weights
+
+
+def _place(ids: Places, token: int) -> int | None:
+    place = int(ids.searchsorted(token))
+    return place if place < len(ids) and ids[place] == token else None
