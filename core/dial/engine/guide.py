@@ -1,0 +1,55 @@
+"""Which tokens a constraint allows next, from llguidance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from llguidance import LLMatcher
+from llguidance.llamacpp import lltokenizer_from_vocab
+from numpy.typing import NDArray
+
+from dial.engine.constraint import Constraint
+from dial.engine.vocabulary import Vocabulary
+from dial.errors import DialError
+
+_REMEMBERED = 128
+
+
+class Guide:
+    """It answers for any tokens, so forks and rewinds need no care from the caller.
+
+    Matchers have state, so each is filed under the tokens that it has read, and moves on with
+    the first run that does.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._tokenizer = lltokenizer_from_vocab(vocabulary.pointer, eos_token=vocabulary.ends)
+        self._matchers: dict[tuple[Constraint, tuple[int, ...]], LLMatcher] = {}
+
+    def mask(self, constraint: Constraint, answer: Sequence[int]) -> NDArray[np.bool_]:
+        matcher = self._matcher(constraint, tuple(answer))
+        bits = np.frombuffer(matcher.compute_bitmask(), dtype=np.uint8)
+        if matcher.is_error():
+            reason = matcher.get_error().partition("\n")[0]
+            raise DialError(f"the constraint cannot be followed: {reason}")
+        return np.unpackbits(bits, count=self._vocabulary.size, bitorder="little").view(np.bool_)
+
+    def is_finished(self, constraint: Constraint, answer: Sequence[int]) -> bool:
+        """Whether nothing but an end token can follow."""
+        allowed = self.mask(constraint, answer)
+        return bool(np.count_nonzero(allowed) == allowed[self._vocabulary.ends].sum())
+
+    def _matcher(self, constraint: Constraint, answer: tuple[int, ...]) -> LLMatcher:
+        matcher = self._matchers.pop((constraint, answer), None)
+        if matcher is None and not answer:
+            matcher = LLMatcher(self._tokenizer, constraint.grammar, log_level=0)
+        elif matcher is None:
+            if len(answer) > 1 and (matcher := self._matchers.pop((constraint, answer[:-1]), None)):
+                matcher.consume_token(answer[-1])
+            else:
+                matcher = self._matcher(constraint, ()).deep_copy()
+                matcher.consume_tokens(list(answer))
+        self._matchers[constraint, answer] = matcher
+        if len(self._matchers) > _REMEMBERED:
+            del self._matchers[next(iter(self._matchers))]
+        return matcher

@@ -1,0 +1,80 @@
+"""The model's state after a prompt, kept in a file so that the prompt need not be read again.
+
+The file is a magic line, a line of JSON, and llama.cpp's state. One checksum covers all of it.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dial import __version__, files
+from dial.engine.context import State
+from dial.engine.prefix import Prefix
+from dial.engine.prompt import BLOCK, Prompt
+from dial.errors import InputError
+from dial.jsonio import Json
+
+if TYPE_CHECKING:
+    from dial.engine.model import Model
+
+_MAGIC = b"dial prompt cache\n"
+
+
+def read_through(model: Model, prompt: Prompt, path: Path) -> None:
+    """Put the prompt in the model's cache, from `path` as far as it agrees, and update `path`."""
+    # All but the last token, whose decode gives the first logits.
+    opening = model.tree.root.reading(prompt).parent
+    unread = _load(model, opening, path)
+    if opening.length and (unread == opening.length or unread > 2 * BLOCK):
+        state, sequence = model.tree.export(opening)
+        header = {"tokens": prompt.tokens, "blocks": prompt.blocks, "sequence": sequence}
+        line = json.dumps(header | {"maker": _maker(model)}).encode() + b"\n"
+        with files.replacing(path, mode=0o600) as file:
+            file.writelines([_MAGIC, line, _checksum(line, state), state.data])
+
+
+def check_ours(path: Path) -> None:
+    if not path.is_file():
+        files.check_writable(path)
+        return
+    with files.open_input(path) as file:
+        if not _MAGIC.startswith(file.read(len(_MAGIC))):
+            raise InputError(f"{path} is not a dial cache, so it is left alone. Name another file.")
+
+
+def _load(model: Model, opening: Prefix, path: Path) -> int:
+    """Load what is of use, and return how many tokens of `opening` that leaves to read."""
+    check_ours(path)
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        file.readline()
+        line, checksum = file.readline(), file.read(4)
+        state = np.fromfile(file, dtype=np.uint8)
+        if checksum == _checksum(line, state) and (header := json.loads(line)):
+            prompt = Prompt(tuple(header["tokens"]), tuple(header["blocks"]))
+            stored = model.tree.root.reading(prompt).parent
+            known = set(stored.lineage())
+            shared = next((each.length for each in opening.lineage() if each in known), 0)
+            usable = shared and header["maker"] == _maker(model)
+            if usable and model.tree.adopt(stored, state, header["sequence"]):
+                return opening.length - shared
+    return opening.length
+
+
+def _maker(model: Model) -> Json:
+    """What must be the same for a state to give the same logits."""
+    return {
+        "version": __version__,
+        "model": model.fingerprint,
+        "modified": model.path.stat().st_mtime_ns,
+        "gpu": model.weights.on_gpu,
+    }
+
+
+def _checksum(line: bytes, state: State) -> bytes:
+    return zlib.crc32(state.data, zlib.crc32(line)).to_bytes(4)
