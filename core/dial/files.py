@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,28 @@ def read_text(stream: BinaryIO, name: str, encoding: str = "utf-8") -> str:
         if len(data) > MAX_TEXT_BYTES:
             raise InputError(f"{name} {TOO_LARGE}.")
     return checked("".join(decode([bytes(data)], name, encoding)), name)
+
+
+def read_lines(stream: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[str]:
+    """A line past the limit is yielded once it gets there, and the rest of it is skipped."""
+    pending: list[str] = []
+    size = 0
+    for text in decode(chunks(stream), name, encoding):
+        for index, part in enumerate(text.split("\n")):
+            if index:
+                if size <= MAX_TEXT_BYTES:
+                    yield "".join(pending)
+                pending, size = [], 0
+            if size <= MAX_TEXT_BYTES:
+                pending.append(part)
+                if (size := size + len(part)) > MAX_TEXT_BYTES:
+                    yield "".join(pending)
+    if 0 < size <= MAX_TEXT_BYTES:
+        yield "".join(pending)
+
+
+def is_regular(stream: BinaryIO) -> bool:
+    return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
 
 
 def chunks(stream: BinaryIO) -> Iterator[bytes]:

@@ -24,11 +24,17 @@ class Constraint:
         try:
             jsonschema.validators.validator_for(schema).check_schema(schema)
         except jsonschema.SchemaError as error:
-            raise InputError(f"the schema is wrong at {error.json_path}: {error.message}") from error
+            raise InputError(
+                f"the schema is wrong at {error.json_path}: {error.message}"
+            ) from error
         # Free white space would let a hot run fill its tokens with blanks.
         grammar = LLMatcher.grammar_from_json_schema(
             jsonio.dumps(schema),
-            defaults={"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"},
+            defaults={
+                "whitespace_flexible": False,
+                "item_separator": ", ?",
+                "key_separator": ": ?",
+            },
         )
         return Constraint(_validated(grammar, "schema"))
 

@@ -57,7 +57,7 @@ class Context:
         """A view of one row of the last decode, which the next overwrites."""
         address = ctypes.addressof(lib.llama_get_logits_ith(self._pointer, index).contents)
         row = (ctypes.c_float * self._vocabulary.size).from_address(address)
-        logits = np.frombuffer(row, dtype=np.float32)
+        logits = np.frombuffer(memoryview(row), dtype=np.float32)
         logits[self._vocabulary.suppressed] = -np.inf
         return logits
 

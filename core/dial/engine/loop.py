@@ -38,7 +38,7 @@ class Loop:
 
     def add(self, run: Run) -> int:
         """Start a run, and return the number that its steps will carry."""
-        prefix = self._model.tree.root.reading(run.prompt, run.written)
+        prefix = self._model.tree.root.reading(run.prompt).along(run.written)
         self._groups.setdefault(prefix, []).append(Writer(self._model, run, self._added))
         self.live += 1
         self._added += 1

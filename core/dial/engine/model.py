@@ -15,6 +15,7 @@ from dial.engine import prompt as prompts
 from dial.engine.constraint import Constraint
 from dial.engine.loop import Loop
 from dial.engine.prompt import Prompt
+from dial.engine.row import Row
 from dial.engine.run import Run, Step
 from dial.engine.template import Message, Template
 from dial.engine.text import THINK_OPEN
@@ -22,10 +23,11 @@ from dial.engine.tree import PrefixTree
 from dial.engine.vocabulary import Vocabulary
 from dial.engine.weights import Weights
 from dial.errors import InputError
+from dial.jsonio import Json
 from dial.models import inspect, names
 from dial.models.store import Progress
-from dial.sampling.dice import fresh_seed
-from dial.sampling.sampler import Sampler
+from dial.sampling.sampler import Sampler, recommended
+from dial.sampling.seeds import fresh_seed
 
 if TYPE_CHECKING:
     from dial.engine.guide import Guide
@@ -115,6 +117,12 @@ class Model:
                 return
             yield from loop.advance()
 
+    def row(self, run: Run) -> Row:
+        """A copy of the logits from which this run would roll next."""
+        prefix = self.tree.root.reading(run.prompt).along(run.written)
+        (row,) = (Row(logits.copy(), self.vocabulary) for _, logits in self.tree.logits([prefix]))
+        return row
+
     def prompt(
         self,
         content: str | Sequence[Message],
@@ -140,11 +148,30 @@ class Model:
             prompt = prompts.raw_prompt(self.vocabulary, content)
         else:
             why = "--raw uses none" if raw else f"{self.name} has none; --chat-template gives one"
-            raise InputError(f"a system message or a conversation needs a chat template, and {why}.")
+            raise InputError(
+                f"a system message or a conversation needs a chat template, and {why}."
+            )
         if not prompt.tokens:
             raise InputError("the prompt is empty.")
         prompts.check_fits(len(prompt.tokens), self.context)
         return prompt
+
+    def facts(self) -> Json:
+        weights = self.weights
+        return {
+            "name": self.name,
+            "path": str(self.path),
+            "size": names.size(self.path),
+            "architecture": weights.architecture,
+            "parameters": weights.parameters,
+            "weights": weights.quant,
+            "context": weights.context,
+            "vocabulary": self.vocabulary.size,
+            "chat_template": bool(self.chat_template),
+            "recommended": recommended(weights.metadata),
+            "exact_replay": weights.exact,
+            "threads": self.threads,
+        }
 
     def check(self, sampler: Sampler) -> None:
         """Refuse a bias that this vocabulary cannot serve."""

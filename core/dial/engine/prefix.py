@@ -1,6 +1,7 @@
 """The nodes of the prefix tree. Equal prefixes are one object, which lives while it is used."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from weakref import WeakValueDictionary
 
 from dial.engine.prompt import BLOCK, Prompt
@@ -25,14 +26,14 @@ class Prefix:
             child = self._family[self, tokens] = Prefix(self, tokens)
         return child
 
-    def reading(self, prompt: Prompt, written: Iterable[int] = ()) -> "Prefix":
-        """The prefix that holds a prompt, and the tokens written after it."""
+    def along(self, tokens: Iterable[int]) -> "Prefix":
+        return reduce(Prefix.then, tokens, self)
+
+    def reading(self, prompt: Prompt) -> "Prefix":
         prefix, start, blocks = self, 0, set(prompt.blocks)
         while start < len(prompt.tokens):
             end = start + (BLOCK if start in blocks else 1)
             prefix, start = prefix.then(*prompt.tokens[start:end]), end
-        for token in written:
-            prefix = prefix.then(token)
         return prefix
 
     def lineage(self) -> Iterator["Prefix"]:

@@ -41,7 +41,7 @@ class Row:
         return abs(self.log_p(token)) / math.log(2)
 
     def table(self, odds: Distribution, chosen: int, count: int) -> Table:
-        ids = self._candidates(odds, count)
+        ids = [*self._candidates(odds, count), chosen]
         *candidates, winner = (
             Candidate(
                 id=token,
@@ -49,11 +49,11 @@ class Row:
                 logit=float(self.logits[token]),
                 p_model=math.exp(self.log_p(token)),
                 p_temp=p_temp,
-                p=odds.p(token),
+                p=p,
                 cut_by=odds.cut_by(token),
             )
-            for token, p_temp in zip(
-                [*ids, chosen], odds.tempered([*ids, chosen]).tolist(), strict=True
+            for token, p_temp, p in zip(
+                ids, odds.tempered(ids).tolist(), odds.p(ids).tolist(), strict=True
             )
         )
         size, kept = len(self.logits), len(odds.ids)

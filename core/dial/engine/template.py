@@ -43,7 +43,9 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
 class Template:
     def __init__(self, source: str, bos: str, eos: str) -> None:
         sandbox = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _Generation]
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=["jinja2.ext.loopcontrols", _Generation],
         )
         sandbox.filters["tojson"] = _to_json
         names = {"bos_token": bos, "eos_token": eos, "raise_exception": _refuse}

@@ -68,6 +68,14 @@ class Vocabulary:
     def ends(self) -> list[int]:
         return [token for token in range(self.size) if self.is_end(token)]
 
+    @property
+    def document_start(self) -> int:
+        """What comes before a text that has nothing before it."""
+        separator = self.tokenize("<|endoftext|>", control=True)
+        if len(separator) == 1 and not self.wants_bos:
+            return separator[0]
+        return self.bos if self.bos >= 0 else self.eos
+
     def _spelling(self, token: int) -> bytes:
         size = -lib.llama_token_to_piece(self.pointer, token, None, 0, 0, True)
         buffer = ctypes.create_string_buffer(size)

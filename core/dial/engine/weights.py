@@ -53,7 +53,10 @@ class Weights:
     def quant(self) -> str:
         number = self.metadata("general.file_type")
         for name, value in vars(lib).items():
-            if name.startswith(("LLAMA_FTYPE_MOSTLY_", "LLAMA_FTYPE_ALL_")) and str(value) == number:
+            if (
+                name.startswith(("LLAMA_FTYPE_MOSTLY_", "LLAMA_FTYPE_ALL_"))
+                and str(value) == number
+            ):
                 return str(name.split("_", 3)[3])
         return "unknown"
 

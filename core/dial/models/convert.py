@@ -22,6 +22,7 @@ QUANT = "Q8_0"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 _TYPES = gguf.GGMLQuantizationType
+_SOURCES = {"BF16": _TYPES.BF16, "F16": _TYPES.F16, "F32": _TYPES.F32}
 _SLICE_ROWS = 2048
 _PRE_TOKENIZERS = [
     {"type": "Digits", "individual_digits": True},
@@ -112,7 +113,7 @@ def _write(
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, tensor in tensors.items():
         renamed = names.get_name(name, try_suffixes=[".weight"])
-        if renamed is None or tensor.dtype not in ("BF16", "F16", "F32"):
+        if renamed is None or tensor.dtype not in _SOURCES:
             raise ValueError(f"its tensor {name} is unfamiliar")
         kind = _TYPES.Q8_0 if len(tensor.shape) == 2 else _TYPES.F32
         size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind))
@@ -128,10 +129,10 @@ def _write(
 
 
 def _converted(name: str, tensor: LocalTensor, config: Json) -> NDArray[Any]:
-    kind = _TYPES[tensor.dtype]
+    kind = _SOURCES[tensor.dtype]
     if len(tensor.shape) == 1:
         return gguf.dequantize(tensor.mmap_bytes(), kind)
-    rows = tensor.mmap_bytes().reshape(tensor.shape[0], -1)
+    rows: NDArray[Any] = tensor.mmap_bytes().reshape(tensor.shape[0], -1)
     for part, heads in (("q_proj", "num_attention_heads"), ("k_proj", "num_key_value_heads")):
         if part in name:  # RoPE pairs a head's two halves in transformers, and neighbours in GGML
             rows = rows.reshape(config[heads], 2, -1, rows.shape[1]).swapaxes(1, 2)

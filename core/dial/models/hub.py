@@ -1,6 +1,7 @@
 """Downloads from huggingface.co."""
 
 import io
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,6 @@ from typing import Any
 
 import huggingface_hub as hf
 from huggingface_hub import errors
-from huggingface_hub.utils import logging
 from tqdm import tqdm
 
 from dial.errors import DialError, InputError
@@ -64,8 +64,9 @@ def _bar(what: str, progress: Progress) -> Any:
 @contextmanager
 def _explained(repo: str) -> Iterator[None]:
     """Turn the client's failures into one line each, and keep its chatter off stderr."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -90,4 +91,4 @@ def _explained(repo: str) -> Iterator[None]:
             f"cannot download {repo}: {cause}. Check the network, and try again."
         ) from error
     finally:
-        logging.set_verbosity(verbosity)
+        logger.setLevel(level)

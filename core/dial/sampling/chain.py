@@ -62,9 +62,12 @@ def _adjust(s: Sampler, logits: Scores, history: Sequence[int], lexicon: Lexicon
     """A copy of the logits, after the bias, the penalties and DRY."""
     scores = logits.copy()
     for token, amount in dict(s.bias).items():
-        if isinstance(token, str) and lexicon is None:
+        if not isinstance(token, str):
+            scores[token] += amount
+        elif lexicon:
+            scores[lexicon.token_for(token)] += amount
+        else:
             raise InputError(f"without a model, a bias needs a token's id, not {token!r}.")
-        scores[lexicon.token_for(token) if lexicon and isinstance(token, str) else token] += amount
     amounts = s.repeat_penalty, s.frequency_penalty, s.presence_penalty
     if amounts != (1, 0, 0) and s.penalty_window:
         ids, lowered = penalties.repetition(scores, history[-s.penalty_window :], *amounts)

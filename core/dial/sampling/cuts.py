@@ -101,7 +101,7 @@ def xtc(scores: Scores, temp: float, threshold: float) -> Places:
 
 def possible(scores: Scores, temp: float) -> Places:
     """Keep the tokens that the temperature leaves any chance at all."""
-    return _within(scores, -temp * UNDERFLOW) if temp else scores.argmax(keepdims=True)
+    return _within(scores, -temp * UNDERFLOW) if temp else np.array([scores.argmax()])
 
 
 def _within(scores: Scores, gap: float) -> Places:

@@ -3,34 +3,25 @@
 Changing anything here changes every text that a seed replays.
 """
 
-import hashlib
 import math
-import os
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dial.sampling.seeds import key
 
 Faces = NDArray[np.uint32]
 SIDES = 2**32
 
 
-def fresh_seed() -> int:
-    return int.from_bytes(os.urandom(4))
-
-
-def derive_seed(seed: int, name: object) -> int:
-    """A seed that belongs to `name`, whatever other names there are."""
-    return _key("seed", seed, name) % SIDES
-
-
 def coin(seed: int, position: int, chance: float) -> bool:
     """True with this chance, independently of the dice."""
-    return chance > 0 and _key("coin", seed, position) < chance * SIDES**2
+    return chance > 0 and key("coin", seed, position) < chance * SIDES**2
 
 
 def faces(seed: int, position: int, ids: NDArray[np.intp]) -> Faces:
     """One even 32-bit number for each token."""
-    first, second = divmod(_key("dice", seed, position), SIDES)
+    first, second = divmod(key("dice", seed, position), SIDES)
     mixed = ids.astype(np.uint32)
     mixed *= 0x9E3779B1
     mixed += first
@@ -50,8 +41,3 @@ def luck(faces: Faces) -> NDArray[np.float64]:
 def face_for(luck: float) -> int:
     """No lower face than this gives so much luck."""
     return max(0, int(math.exp(-math.exp(-luck)) * SIDES) - 1)
-
-
-def _key(stream: str, seed: int, where: object) -> int:
-    text = f"{stream} {seed} {where}".encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())

@@ -44,21 +44,21 @@ class Distribution:
         ids, scores, faces = self.ids, self.scores, dice.faces(seed, position, self.ids)
         if len(ids) > _CROWD:
             # A token far behind the favourite can win only with luck enough to close the gap.
-            best = scores.argmax(keepdims=True)
+            best = [scores.argmax()]
             needed = dice.face_for(dice.luck(faces[best])[0] + _HANDICAP - 0.1)
             near = scores >= max(float(scores[best][0]) - _HANDICAP * self.temp, -3e38)
             hopeful = np.flatnonzero(near | (faces >= needed))
             ids, scores, faces = ids[hopeful], scores[hopeful], faces[hopeful]
         return int(ids[(cuts.log_weights(scores, self.temp) + dice.luck(faces)).argmax()])
 
-    def p(self, token: int) -> float:
-        """The probability of rolling this token: 0 if it was cut."""
-        place = _place(self.ids, token)
-        return 0.0 if place is None else float(self.probs[place])
+    def p(self, ids: Places | Sequence[int]) -> NDArray[np.float64]:
+        """The probability of rolling each of these tokens: 0 if it was cut."""
+        places = np.minimum(self.ids.searchsorted(ids), len(self.ids) - 1)
+        return np.where(self.ids[places] == ids, self.probs[places], 0)
 
     def cut_by(self, token: int) -> str | None:
         """The stage that removed this token, if one did."""
-        return next((stage for stage, ids in self.trail if _place(ids, token) is None), None)
+        return next((stage for stage, ids in self.trail if not _has(ids, token)), None)
 
     def tempered(self, ids: Places | Sequence[int]) -> NDArray[np.float64]:
         """These tokens' probabilities after the temperature, before any cut."""
@@ -67,13 +67,13 @@ class Distribution:
     @cached_property
     def _tempered(self) -> Scores:
         if self.temp == 0:
-            return (np.arange(len(self.adjusted)) == self.adjusted.argmax()).astype(np.float32)
+            return np.eye(1, len(self.adjusted), int(self.adjusted.argmax())).ravel()
         weights = cuts.rough_weights(self.adjusted, self.temp)
         weights[weights < 1e-34] = 0  # the floor that rough weights have, and so every ban
         weights /= weights.sum()
         return weights
 
 
-def _place(ids: Places, token: int) -> int | None:
+def _has(ids: Places, token: int) -> bool:
     place = int(ids.searchsorted(token))
-    return place if place < len(ids) and ids[place] == token else None
+    return place < len(ids) and bool(ids[place] == token)

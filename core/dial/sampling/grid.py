@@ -51,7 +51,7 @@ def grid(base: Sampler, axes: Axes, biases: Axes) -> list[Sampler]:
     return [
         base.but(
             **dict(zip(axes, values, strict=False)),
-            bias=dict(zip(biases, values[len(axes) :], strict=True)),
+            bias=dict(base.bias) | dict(zip(biases, values[len(axes) :], strict=True)),
         )
         for values in itertools.product(*lists)
     ]

@@ -152,6 +152,11 @@ class Sampler:
 
         return run_chain(self, logits, history, mask, coin, lexicon)
 
+    @property
+    def coins(self) -> list[tuple[bool, float]]:
+        """Each way that XTC's coin can fall, with its chance."""
+        return [(coin, p) for coin, p in ((False, 1 - self.xtc), (True, self.xtc)) if p]
+
     def but(self, **changes: Any) -> Sampler:
         return replace(self, **changes)
 
