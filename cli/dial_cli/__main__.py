@@ -1,0 +1,3 @@
+from dial_cli.main import main
+
+main()

@@ -1,0 +1,76 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from dial import defaults
+from dial.models import inspect, names
+from dial_cli import streams
+from dial_cli.options.model import complete_model
+from dial_cli.options.output import Format, FormatOption, Quiet
+from dial_cli.views.progress import downloads
+
+models = typer.Typer(help="List, fetch, inspect and remove models.", invoke_without_command=True)
+
+_HELP = "A name from `dial models list`, a GGUF file, or owner/repo[:QUANT]."
+Name = Annotated[
+    str,
+    typer.Argument(metavar="NAME", envvar="DIAL_MODEL", help=_HELP, autocompletion=complete_model),
+]
+
+
+@models.callback()
+def _list_by_default(context: typer.Context) -> None:
+    if not context.invoked_subcommand:
+        list_models()
+
+
+@models.command("list")
+def list_models(format: FormatOption = Format.TEXT) -> None:
+    """List the catalogue, dial's downloads, and the models that other tools hold."""
+    if format is Format.TEXT:
+        from dial_cli.views import screen
+        from dial_cli.views.models import list_view
+
+        screen.show(list_view(names.listing(), screen.width()))
+    else:
+        rows = [asdict(row) | {"path": row.path and str(row.path)} for row in names.listing()]
+        streams.write_json({"models": rows})
+
+
+@models.command()
+def pull(name: Name = defaults.MODEL, quiet: Quiet = False) -> None:
+    """Download a model now, and print where it is."""
+    with downloads(name) as progress:
+        found = names.resolve(name, progress)
+    inspect.check(found)
+    streams.write(f"{found}\n")
+
+
+@models.command()
+def info(name: Name = defaults.MODEL, format: FormatOption = Format.TEXT) -> None:
+    """Describe a model that is on this machine."""
+    found = names.require(name)
+    from dial.engine.model import Model
+    from dial_cli.views.models import info_view
+
+    with Model(name, found) as model:
+        facts = model.facts()
+    if format is Format.TEXT:
+        streams.write(info_view(facts))
+    else:
+        streams.write_json(facts)
+
+
+@models.command()
+def path(name: Name = defaults.MODEL) -> None:
+    """Print where a model's file is."""
+    streams.write(f"{names.require(name)}\n")
+
+
+@models.command()
+def rm(
+    name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=complete_model)],
+) -> None:
+    """Delete a model that dial downloaded. Other files are never touched."""
+    streams.write(f"removed {names.remove(name)}\n")

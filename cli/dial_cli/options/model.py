@@ -1,0 +1,131 @@
+"""Which model, and where it runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dial import defaults, files
+from dial.errors import InputError
+from dial.models import inspect, names
+from dial_cli.views.progress import downloads
+
+if TYPE_CHECKING:
+    from dial.engine.model import Model
+    from dial.studies.recipe import Runner
+
+option = partial(typer.Option, rich_help_panel="Model", show_default=False)
+
+
+def complete_model(incomplete: str) -> list[str]:
+    return [row.name for row in names.listing() if row.name.startswith(incomplete)]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: Annotated[
+        str | None,
+        option(
+            "--model",
+            "-m",
+            envvar="DIAL_MODEL",
+            metavar="NAME",
+            help="A name from `dial models list`, a GGUF file, or owner/repo[:QUANT].",
+            show_default=defaults.MODEL,
+            autocompletion=complete_model,
+        ),
+    ] = None
+    chat_template: Annotated[
+        Path | None,
+        option("--chat-template", metavar="FILE", help="A Jinja chat template to use instead."),
+    ] = None
+    ctx: Annotated[
+        int | None,
+        option(
+            "--ctx",
+            min=2,
+            metavar="N",
+            help="The most tokens in one run, prompt included.",
+            show_default="the model's own",
+        ),
+    ] = None
+    threads: Annotated[
+        int | None,
+        option(
+            "--threads",
+            min=1,
+            max=defaults.MAX_THREADS,
+            metavar="N",
+            help="CPU threads.",
+            show_default="the cores available",
+        ),
+    ] = None
+    gpu_layers: Annotated[
+        int | None,
+        option(
+            "--gpu-layers",
+            min=-1,
+            metavar="N",
+            help="Layers on the GPU, if the build has one.",
+            show_default="all",
+        ),
+    ] = None
+    no_guess: Annotated[
+        bool, option("--no-guess", help="Do not guess ahead. The text is the same either way.")
+    ] = False
+
+    def load(self, usual: str = defaults.MODEL) -> "Model":
+        name = usual if self.model is None else self.model
+        template = files.read_file(self.chat_template) if self.chat_template else None
+        if template is not None and not template.strip():
+            raise InputError(f"the chat template {self.chat_template} is empty.")
+        with downloads(name) as progress:
+            path = names.resolve(name, progress)
+        inspect.check(path)
+        from dial.engine.model import Model
+
+        return Model(
+            name,
+            path,
+            ctx=self.ctx,
+            threads=self.threads,
+            gpu_layers=self.gpu_layers,
+            chat_template=template and template.removesuffix("\n"),
+            guess_ahead=not self.no_guess,
+        )
+
+    @contextmanager
+    def runner(self, model: "Model", ray: str | None) -> Iterator["Runner"]:
+        if ray is None:
+            from dial.engine.loop import Loop
+
+            yield Loop(model)
+        else:
+            from dial.studies.cluster import connect
+
+            with connect(ray, model, self.threads, self.gpu_layers) as cluster:
+                yield cluster
+
+
+def _needs_ray(address: str | None) -> str | None:
+    if address is not None and not find_spec("ray"):
+        raise InputError(
+            "--ray needs the extra dial-llm[ray]: in dial's checkout, run pip install '.[ray]'."
+        )
+    return address
+
+
+Ray = Annotated[
+    str | None,
+    option(
+        "--ray",
+        metavar="ADDRESS",
+        help="Spread the work over a Ray cluster; `local` starts one on loopback.",
+        callback=_needs_ray,
+    ),
+]

@@ -1,0 +1,99 @@
+"""What is shown, and where."""
+
+import math
+import sys
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dial import defaults, files
+from dial.errors import InputError
+from dial_cli import streams
+
+option = partial(typer.Option, rich_help_panel="Output", show_default=False)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JSONL = "jsonl"
+
+
+def _set_quiet(quiet: bool) -> bool:
+    streams.be_quiet(quiet)
+    return quiet
+
+
+def _check_pace(pace: float | None) -> float | None:
+    if pace is not None and not 0.01 <= pace <= math.inf:
+        raise InputError(f"--pace must be at least 0.01 tokens a second, not {pace:g}.")
+    return pace
+
+
+def _check_export(path: Path | None) -> Path | None:
+    if path:
+        if path.suffix.lower() not in (".html", ".svg"):
+            raise InputError(f"--export writes .html or .svg, not {path}.")
+        files.check_writable(path)
+    return path
+
+
+FormatOption = Annotated[
+    Format, option("--format", help="What stdout gets.", case_sensitive=False, show_default=True)
+]
+Quiet = Annotated[
+    bool, option("--quiet", "-q", help="Only the result, and errors.", callback=_set_quiet)
+]
+Candidates = Annotated[
+    int,
+    option("--candidates", min=0, metavar="N", help="Rows in the table.", show_default=True),
+]
+Live = Annotated[
+    bool | None,
+    option("--live/--no-live", help="Show the table.", show_default="on a terminal"),
+]
+Pace = Annotated[
+    float | None,
+    option("--pace", metavar="N", help="At most N tokens a second.", callback=_check_pace),
+]
+Save = Annotated[
+    Path | None, option("--save", metavar="FILE", help="Keep the work in this JSON file.")
+]
+Open = Annotated[
+    Path | None, option("--open", metavar="FILE", help="Go on with saved work, as it was set.")
+]
+Export = Annotated[
+    Path | None,
+    option(
+        "--export", metavar="FILE", help="Save the view as .html or .svg.", callback=_check_export
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Display:
+    """For the commands that stream."""
+
+    format: FormatOption = Format.TEXT
+    live: Live = None
+    candidates: Candidates = defaults.CANDIDATES
+    pace: Pace = None
+    quiet: Quiet = False
+
+    @property
+    def on_screen(self) -> bool:
+        """Whether stdout is text for a person."""
+        return self.format is Format.TEXT and sys.stdout.isatty()
+
+    @property
+    def is_live(self) -> bool:
+        return not self.quiet and (self.on_screen if self.live is None else self.live)
+
+    @property
+    def table_size(self) -> int | None:
+        """None if nobody will look at the candidates."""
+        return self.candidates if self.is_live or self.format is Format.JSONL else None

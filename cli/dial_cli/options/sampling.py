@@ -1,0 +1,155 @@
+"""The sampler's options, made from its own declarations."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dial import defaults
+from dial.errors import InputError
+from dial.sampling import grid
+from dial.sampling.sampler import (
+    ALIASES,
+    CUTS,
+    KNOBS,
+    SETTINGS,
+    Sampler,
+    Setting,
+    label,
+    recommended,
+    to_number,
+)
+from dial_cli import streams
+from dial_cli.options.groups import Many
+from dial_cli.options.writing import escape, unescape
+
+if TYPE_CHECKING:
+    from dial.engine.model import Model
+
+Samples = Annotated[
+    int,
+    typer.Option(
+        "--samples",
+        min=1,
+        max=defaults.MAX_SAMPLES,
+        metavar="N",
+        help="Runs of each setting; sample i uses seed + i.",
+    ),
+]
+
+
+def _parameter(setting: Setting) -> inspect.Parameter:
+    aliases = [alias for alias, name in ALIASES.items() if name == setting.name]
+    option = typer.Option(
+        *(f"--{name}" for name in (setting.label, *aliases)),
+        help=f"{setting.help} Default: {setting.default:g}.",
+        metavar="N" if setting.whole else "X",
+        show_default=False,
+        rich_help_panel=None if setting.group == KNOBS else setting.group,
+    )
+    annotation = Annotated[list[str] | None, option]
+    return inspect.Parameter(
+        setting.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Checked settings that wait for a model, which may recommend the others."""
+
+    axes: grid.Axes
+    biases: grid.Axes
+    temp_last: bool
+    recommended: bool
+
+    def __post_init__(self) -> None:
+        self.size  # noqa: B018  # building the grid checks it
+
+    @property
+    def size(self) -> int:
+        return len(grid.grid(Sampler(), self.axes, self.biases))
+
+    def samplers(self, model: "Model", base: Sampler | None = None) -> list[Sampler]:
+        base = base or Sampler()
+        if self.recommended:
+            if not (settings := recommended(model.weights.metadata)):
+                streams.notice(f"{model.name} recommends no settings, so dial's own are used.")
+            base = base.but(**settings)
+        base = base.but(temp_last=base.temp_last or self.temp_last or self.recommended)
+        samplers = grid.grid(base, self.axes, self.biases)
+        model.check(samplers[0])
+        return samplers
+
+
+@dataclass(frozen=True)
+class Sampling:
+    numbers: Annotated[dict[str, list[str]], Many([_parameter(s) for s in SETTINGS.values()])]
+    bias: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--bias",
+            metavar="TEXT=X",
+            help="Add X to one token's logit; -inf bans it. Repeatable.",
+            rich_help_panel=CUTS,
+            show_default=False,
+        ),
+    ] = None
+    temp_last: Annotated[
+        bool,
+        typer.Option(
+            "--temp-last",
+            help="Apply the temperature after the cuts, as llama.cpp does.",
+            rich_help_panel=CUTS,
+        ),
+    ] = False
+    recommended: Annotated[
+        bool,
+        typer.Option(
+            "--recommended",
+            help="Start from the settings in the model's file, with --temp-last.",
+            rich_help_panel=CUTS,
+        ),
+    ] = False
+
+    def single(self) -> Plan:
+        """One value for each setting: the last, if the option was repeated."""
+        axes = {name: [SETTINGS[name].parse(texts[-1])] for name, texts in self.numbers.items()}
+        biases = {token: [to_number(text, "bias")] for token, text in self._biases().items()}
+        return Plan(axes, biases, self.temp_last, self.recommended)
+
+    def grid(self, temps: Sequence[float] | None) -> Plan:
+        """Lists and ranges. If nothing else varies and no temperature is given, `temps` does."""
+        axes = {name: _values(SETTINGS[name], texts) for name, texts in self.numbers.items()}
+        biases = {
+            token: [to_number(each, "bias") for each in grid.spread(text, "bias", whole=True)]
+            for token, text in self._biases().items()
+        }
+        if temps and all(len(values) == 1 for values in (*axes.values(), *biases.values())):
+            axes = {"temp": list(temps)} | axes
+        return Plan(axes, biases, self.temp_last, self.recommended)
+
+    def _biases(self) -> dict[str, str]:
+        pairs = [text.rpartition("=") for text in self.bias or ()]
+        for token, _, amount in pairs:
+            if not token:
+                raise InputError(f"--bias takes TEXT=NUMBER, as in ' cat=-5', not {amount!r}.")
+        return {unescape(token): amount for token, _, amount in pairs}
+
+
+def _values(setting: Setting, texts: list[str]) -> list[float]:
+    spelled = (grid.spread(text, setting.label, setting.whole) for text in texts)
+    return [setting.parse(value) for values in spelled for value in values]
+
+
+def sampler_arguments(sampler: Sampler) -> list[str]:
+    """The command-line words that make this sampler."""
+    usual: dict[str, Any] = {"top_k": 0, "min_p": 0}
+    words = []
+    for name, value in sampler.to_json().items():
+        if name == "bias":
+            words += [f"--bias={escape(token)}={amount}" for token, amount in value.items()]
+        elif value != usual.get(name):
+            words += [f"--{label(name)}"] + ([] if value is True else [f"{value:.12g}"])
+    return words

@@ -1,0 +1,91 @@
+"""`compare`: runs in columns, with what each shares with the first dimmed."""
+
+from rich.segment import Segment
+
+from dial.studies.compare import Column, Comparison
+from dial_cli.views import words
+from dial_cli.views.headings import Headings, ending
+from dial_cli.views.lines import (
+    ACCENT,
+    BOLD,
+    DIM,
+    MARKED,
+    PLAIN,
+    THOUGHT,
+    WINNER,
+    Flow,
+    Line,
+    bar,
+    beside,
+    fit,
+    phrases,
+    tint,
+)
+from dial_cli.views.table import listed
+
+CANDIDATES = 3
+_NARROWEST, _WIDEST = 22, 60
+_SHORTEST = 8  # lines for a row of columns while they run
+
+
+class Columns:
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        self._headings = Headings(comparison)
+        self._flows: dict[int, tuple[Flow, int]] = {}
+        self.outgrown = False
+
+    def frame(self, width: int, height: int | None = None) -> list[Line]:
+        """With a height, the newest text and the candidates; without, the whole texts."""
+        groups = self._comparison.merged()
+        across = min(len(groups), max(1, (width + 3) // (_NARROWEST + 3)))
+        down = -(-len(groups) // across)
+        across = -(-len(groups) // down)
+        each = min(_WIDEST, (width + 3) // across - 3)
+        lines = phrases(self._headings.title, width)
+        rows = [groups[start : start + across] for start in range(0, len(groups), across)]
+        room = None
+        if height is not None:
+            fitting = max(1, (height - len(lines)) // _SHORTEST)
+            busy = [row for row in rows if not all(group[0].result for group in row)]
+            rows = rows if len(rows) <= fitting else (busy or rows)[:fitting]
+            room = (height - len(lines)) // len(rows) - 1
+        for row in rows:
+            lines += [[], *self._row(row, each, room)]
+        self.outgrown |= height is not None and len(lines) >= min(height - 1, 16)
+        return lines
+
+    def _row(self, groups: list[list[Column]], width: int, room: int | None) -> list[Line]:
+        heads = [(phrases([self._headings.of(g)], width, BOLD), width) for g in groups]
+        feet = [(self._foot(group[0], width, room is not None), width) for group in groups]
+        head, foot = beside(heads), beside(feet)
+        rows = None if room is None else max(1, room - len(head) - len(foot))
+        texts = [(self._flow(group[0]).lines(width, rows), width) for group in groups]
+        return [*head, *beside(texts), *foot]
+
+    def _flow(self, column: Column) -> Flow:
+        flow, read = self._flows.get(id(column), (Flow(), 0))
+        is_first = column is self._comparison.columns[0]
+        known = len(column.steps) if is_first or column.parted else column.shared
+        for step in column.steps[read:known]:
+            flow.add(step.reasoning, THOUGHT)
+            if column.parted and step.position == column.shared:
+                word = step.text.lstrip(" ")
+                flow.add(step.text.removesuffix(word), PLAIN)
+                flow.add("▸" + word, MARKED)
+            else:
+                flow.add(step.text, DIM if step.position < column.shared else tint(step.surprise))
+        self._flows[id(column)] = flow, known
+        return flow
+
+    def _foot(self, column: Column, width: int, running: bool) -> list[Line]:
+        if column.result or not running or not column.table:
+            return phrases(ending(column) or ["…"], width)
+        lines = []
+        for each in listed(column.table, CANDIDATES):
+            won = each.id == column.table.chosen.id
+            odds = "–" if each.cut_by else words.percent(each.p)
+            text = f"{fit(words.piece(each.piece), 10)}{odds:>6}{'◀' if won else ' '}"
+            style = WINNER if won else DIM
+            lines.append([Segment(text, style), Segment(bar(each.p, max(0, width - 17)), ACCENT)])
+        return lines

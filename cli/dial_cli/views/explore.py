@@ -1,0 +1,106 @@
+"""`explore`'s screen: the text around the cursor, the table for the next token, and the keys."""
+
+import itertools
+
+from rich.segment import Segment
+from rich.style import Style
+
+from dial.engine.run import Step
+from dial.studies.exploration import Exploration, Node
+from dial_cli.views import words
+from dial_cli.views.lines import (
+    ACCENT,
+    BOLD,
+    DIM,
+    THOUGHT,
+    TYPED,
+    Flow,
+    Line,
+    fit,
+    phrases,
+    tint,
+)
+from dial_cli.views.story import arrange, panes, table_width
+from dial_cli.views.table import listed, table_lines
+
+KEYS = [
+    "space run/pause",
+    "n step",
+    "←→ walk",
+    "↑↓ ⏎ pick",
+    "t type",
+    "b branch",
+    "-+ temp",
+    "[] top-p",
+    "s save",
+    "q quit",
+]
+_CURSOR = Segment("▌", ACCENT + BOLD)
+_FORK = "⑂"
+
+
+class ExploreView:
+    def __init__(self, tree: Exploration, candidates: int) -> None:
+        self._tree = tree
+        self._most = self._candidates = candidates
+        self.step: Step | None = None
+        self.selected: int | None = None
+        self.running = False
+        self.note = ""
+
+    def select(self, rows: int) -> None:
+        if self.step and (table := self.step.table):
+            ids = [each.id for each in listed(table, self._most)]
+            place = ids.index(self.selected if self.selected in ids else table.chosen.id)
+            self.selected = ids[(place + rows) % len(ids)]
+
+    def is_forbidden(self, token: int) -> bool:
+        table = self.step and self.step.table
+        return bool(
+            table and any(c.id == token and c.cut_by == "constraint" for c in table.candidates)
+        )
+
+    def frame(self, width: int, height: int) -> list[Line]:
+        tree, table = self._tree, self.step and self.step.table
+        top = [[Segment(fit(words.one_line(tree.content[-400:]), width), DIM)]]
+        foot = [*phrases(self._status(), width, BOLD), *phrases(KEYS, width)]
+        room = max(2, height - len(top) - len(foot))
+        text_width, rows, self._most = panes(width, room, self._candidates)
+        lines: list[Line] = []
+        if table:
+            lines = table_lines(table, tree.sampler, table_width(width), self._most, self.selected)
+        text = self._text(text_width, rows)
+        body = arrange(text + [[]] * (rows - len(text)), lines, width)[:room]
+        return [*top, *body, *[[]] * (room - len(body)), *foot]
+
+    def _status(self) -> list[str]:
+        tree, cursor = self._tree, self._tree.cursor
+        state = words.ENDINGS.get(cursor.finish or "", "running" if self.running else "paused")
+        parts = [state, words.settings(tree.sampler), f"seed {tree.recipe.seed}"]
+        parts.append(f"token {len(tree.path)}")
+        if len(cursor.children) > 1 and cursor.onward:
+            parts.append(
+                f"branch {cursor.children.index(cursor.onward) + 1}/{len(cursor.children)}"
+            )
+        return parts + [words.one_line(self.note)] * bool(self.note)
+
+    def _text(self, width: int, rows: int) -> list[Line]:
+        """Only what can be seen is wrapped, from a place that moves seldom, so lines stay put."""
+        path, reach = self._tree.path, max(32, width * rows // 3)
+        flow = Flow()
+        for node in path[max(0, len(path) // reach - 1) * reach :]:
+            _add(flow, node, TYPED if node.surprise is None else tint(node.surprise))
+        flow.add(_CURSOR.text, _CURSOR.style or DIM)
+        cursor_row = len(flow.lines(width))
+        for node in itertools.islice(self._tree.ahead(), reach):
+            _add(flow, node, DIM)
+        lines = flow.lines(width)
+        end = max(rows, min(len(lines), cursor_row + rows // 3))
+        return lines[end - rows : end]
+
+
+def _add(flow: Flow, node: Node, style: Style) -> None:
+    if node.parent and len(node.parent.children) > 1:
+        flow.add(_FORK, ACCENT)
+    flow.add(node.reasoning, THOUGHT)
+    flow.add(node.text, style)

@@ -1,0 +1,103 @@
+"""Screens as lists of styled lines. They cost a fraction of Rich's layout, frame after frame."""
+
+import bisect
+import io
+from collections.abc import Sequence
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+
+from dial_cli.streams import visible
+
+Line = list[Segment]
+
+PLAIN, DIM, BOLD = Style(), Style(dim=True), Style(bold=True)
+ACCENT, WINNER = Style(color="cyan"), Style(color="green", bold=True)
+MARKED, THOUGHT = Style(reverse=True, bold=True), Style(dim=True, italic=True)
+TYPED = Style(color="blue", italic=True)
+DIVIDER = Segment(" │ ", DIM)
+
+# Bold and underline carry the meaning where there is no colour.
+_BITS = (1, 2.5, 4.5, 8)
+_TINTS = (
+    PLAIN,
+    Style(color="green"),
+    Style(color="yellow"),
+    Style(color="red", bold=True),
+    Style(color="magenta", bold=True, underline=True),
+)
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_RULER = Console(file=io.StringIO())
+
+
+def tint(surprise: float) -> Style:
+    return _TINTS[bisect.bisect(_BITS, surprise)]
+
+
+def bar(share: float, width: int) -> str:
+    whole, part = divmod(round(min(share, 1) * width * 8), 8)
+    return ("█" * whole + _EIGHTHS[part]).rstrip() or ("▏" if share and width else "")
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells."""
+    if cell_len(text) > width:
+        return set_cell_size(text, width - 1) + "…" if width > 0 else ""
+    return set_cell_size(text, width)
+
+
+def beside(columns: Sequence[tuple[Sequence[Line], int]]) -> list[Line]:
+    """Blocks of lines, each with its width, side by side."""
+    rows = []
+    for index in range(max(len(lines) for lines, _ in columns)):
+        row: Line = []
+        for lines, width in columns:
+            line = lines[index] if index < len(lines) else []
+            row += [DIVIDER, *Segment.adjust_line_length(line, width)]
+        rows.append(row[1:])
+    return rows
+
+
+def phrases(parts: Sequence[str], width: int, style: Style = DIM) -> list[Line]:
+    """Parts with dots between them, on as few lines as keep each one whole."""
+    rows: list[str] = []
+    for part in " · ".join(parts).split(" · "):
+        if rows and cell_len(joined := f"{rows[-1]} · {part}") <= width:
+            rows[-1] = joined
+        else:
+            rows.append(part)
+    return [[Segment(fit(row, width).rstrip(), style)] for row in rows]
+
+
+class Flow:
+    """Growing text, wrapped. Only the last line is ever wrapped twice."""
+
+    def __init__(self) -> None:
+        self.spans: list[tuple[str, Style]] = []
+        self._restart(0)
+
+    def add(self, text: str, style: Style) -> None:
+        if text:
+            self.spans.append((visible(text), style))
+
+    def _restart(self, width: int) -> None:
+        self._width, self._read = width, 0
+        self._done: list[Line] = []
+        self._open = Text()
+
+    def lines(self, width: int, last: int | None = None) -> list[Line]:
+        width = max(2, width)
+        if width != self._width:
+            self._restart(width)
+        fresh, self._read = self.spans[self._read :], len(self.spans)
+        text = Text.assemble(self._open, *((s.replace("\t", "    "), style) for s, style in fresh))
+        *whole, unfinished = text.wrap(_RULER, width)
+        self._done += (list(line.render(_RULER)) for line in whole)
+        if len(unfinished) == width and text.plain.endswith(" "):
+            unfinished.append(" ")  # wrapping took it, and the next word needs it
+        self._open = unfinished
+        earlier = self._done if last is None else self._done[max(0, len(self._done) - last + 1) :]
+        return [*earlier, list(unfinished.render(_RULER))]

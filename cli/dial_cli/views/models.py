@@ -1,0 +1,39 @@
+"""`models list` and `models info`."""
+
+from collections.abc import Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from dial import defaults
+from dial.jsonio import Json
+from dial.models.names import Listing
+from dial_cli.views import words
+from dial_cli.views.grids import grid
+from dial_cli.views.lines import DIM, PLAIN
+
+
+def list_view(rows: Sequence[Listing], width: int) -> Table:
+    table = grid()
+    table.add_column("name", overflow="fold")
+    table.add_column("size", justify="right", no_wrap=True)
+    table.add_column("here", no_wrap=True)
+    roomy = width >= 60
+    for row in rows:
+        note = f"{row.licence or ''}{', the default' * (row.name == defaults.MODEL)}"
+        cells = words.size(row.size), "yes" if row.path else "no", *[note] * roomy
+        table.add_row(Text(words.one_line(row.name)), *cells, style=PLAIN if row.path else DIM)
+    return table
+
+
+def info_view(facts: Json) -> str:
+    def spelled(name: str, value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, int):
+            return words.size(value) if name == "size" else f"{value:,}"
+        if isinstance(value, dict):
+            return " · ".join(words.setting(*pair) for pair in value.items()) or "none"
+        return words.one_line(str(value))
+
+    return "".join(f"{k.replace('_', ' '):<15}{spelled(k, v)}\n" for k, v in facts.items())

@@ -1,0 +1,56 @@
+"""`odds`: answers in rows, settings in columns."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from dial.studies.odds import Odds
+from dial_cli.streams import visible
+from dial_cli.views import words
+from dial_cli.views.grids import grid
+from dial_cli.views.lines import ACCENT, DIM, bar
+
+_ANSWER_WIDTH = 20
+_BAR = 4
+
+
+def odds_view(odds: Odds, width: int) -> Group:
+    return Group(Text(words.shared(odds.samplers), DIM), *_tables(odds, width))
+
+
+def _tables(odds: Odds, width: int) -> Iterator[RenderableType]:
+    """Columns that do not fit go on in a further table."""
+    headings = words.headings(odds.samplers)
+    size = _BAR if width >= 48 + len(headings) * (9 + _BAR) else 0
+    each = max(6, *map(len, headings)) + 2
+    across = max(1, (width - _ANSWER_WIDTH) // each)
+    for start in range(0, len(headings), across):
+        shown = slice(start, start + across)
+        table = grid()
+        table.add_column("answer", overflow="fold")
+        for heading in headings[shown]:
+            table.add_column(heading, justify="right", no_wrap=True)
+            if size:
+                table.add_column(width=size, style=ACCENT)
+
+        def cells(chances: list[float], bars: bool = True) -> Iterator[str]:
+            for p in chances:
+                yield words.percent(p) if p else "–"
+                yield from [bar(p * bars, size)] * bool(size)
+
+        for text, chances in odds.answers:
+            table.add_row(Text(_answer(text)), *cells(chances[shown]))
+        table.add_row("all the rest", *cells(odds.rest[shown]), style=DIM)
+        if max(odds.unexplored) >= 0.0005:
+            table.add_row("  not searched", *cells(odds.unexplored[shown], False), style=DIM)
+        yield from ("", table)
+
+
+def _answer(text: str) -> str:
+    """Spaces at the ends are marked, since they can be all that two answers differ by."""
+    core = text.strip(" ")
+    if not core:
+        return words.piece(text) if text else "(empty)"
+    before, _, after = text.partition(core)
+    return "·" * len(before) + visible(words.one_line(core)) + "·" * len(after)

@@ -1,0 +1,56 @@
+"""`score`: texts tinted by surprise, with their least likely tokens."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from dial.sampling.sampler import Sampler
+from dial.studies.score import Score
+from dial_cli.streams import visible
+from dial_cli.views import words
+from dial_cli.views.grids import grid, one_line
+from dial_cli.views.lines import BOLD, DIM, tint
+
+_SURPRISING, _IMPOSSIBLE = 5, 12
+
+
+def score_view(scores: Sequence[Score], sampler: Sampler) -> Group:
+    ranked = sorted(scores, key=lambda score: -score.logprob)
+    parts = [part for score in ranked for part in (*_one(score, sampler), "")]
+    if len(ranked) == 1:
+        return Group(*parts[:-1])
+    table = grid()
+    for heading in ("rank", "log p", "perplexity"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("text", ratio=1)
+    for rank, score in enumerate(ranked, 1):
+        numbers = str(rank), f"{score.logprob:.2f}", f"{score.perplexity:.4g}"
+        table.add_row(*numbers, one_line(score.text))
+    table.expand = True
+    return Group(*parts, table)
+
+
+def _one(score: Score, sampler: Sampler) -> Iterator[RenderableType]:
+    yield Text.assemble(*((visible(token.text), tint(token.surprise)) for token in score.tokens))
+    tokens = words.count(len(score.tokens), "token")
+    yield Text(f"log p {score.logprob:.2f} · perplexity {score.perplexity:.4g} · {tokens}", BOLD)
+    surprises = [t for t in enumerate(score.tokens, 1) if t[1].piece != t[1].expected]
+    if surprises:
+        table = grid(tight=True)
+        for heading in ("at", "surprise", "model", "expected", "model"):
+            table.add_column(heading, justify="left" if len(heading) > 5 else "right")
+        for place, token in sorted(surprises, key=lambda pair: pair[1].logprob)[:_SURPRISING]:
+            table.add_row(
+                str(place),
+                Text(words.piece(token.piece), tint(token.surprise)),
+                words.percent(math.exp(token.logprob)),
+                Text(words.piece(token.expected)),
+                words.percent(token.p_expected),
+            )
+        yield table
+    cut = [f"{words.piece(t.piece)} ({at})" for at, t in enumerate(score.tokens, 1) if not t.p]
+    more = f" and {len(cut) - _IMPOSSIBLE:,} more" if cut[_IMPOSSIBLE:] else ""
+    verdict = f"never rolls {', '.join(cut[:_IMPOSSIBLE])}{more}" if cut else "can roll every token"
+    yield Text(f"{words.settings(sampler)} {verdict}", DIM)

@@ -1,0 +1,105 @@
+"""Consoles, and the stage on which a live view is redrawn."""
+
+import io
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.segment import Segment, SegmentLines
+
+from dial_cli import streams
+from dial_cli.views.lines import Line
+
+PIPED_WIDTH = 100
+_FRAME = 1 / 15  # seconds
+_SHARE = 1 / 50  # of the time, at most, goes to drawing
+
+
+def console_for(stream: TextIO) -> Console:
+    """Only a real terminal gets styles or sets the width, whatever the environment says."""
+    terminal = stream.isatty()
+    return Console(
+        file=stream,
+        force_terminal=terminal,
+        width=None if terminal else PIPED_WIDTH,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+def recorder(width: int) -> Console:
+    return Console(
+        file=io.StringIO(), record=True, width=width, markup=False, emoji=False, highlight=False
+    )
+
+
+def as_block(lines: list[Line]) -> RenderableType:
+    return SegmentLines(lines, new_lines=True)
+
+
+def _rendered(console: Console, view: RenderableType, soft_wrap: bool = False) -> str:
+    with console.capture() as capture:
+        console.print(view, soft_wrap=soft_wrap)
+    return capture.get()
+
+
+def show(view: RenderableType, soft_wrap: bool = False) -> None:
+    """Print on stdout. With `soft_wrap` the terminal breaks the lines, so they copy whole."""
+    text = _rendered(console_for(sys.stdout), view, soft_wrap)
+    if not sys.stdout.isatty():
+        text = "\n".join(line.rstrip(" ") for line in text.split("\n"))
+    streams.write(text, styled=True)
+
+
+def width() -> int:
+    return console_for(sys.stdout).width
+
+
+class Stage:
+    """Draws each frame over the last, without erasing it first.
+
+    Between frames the cursor waits at the top corner, so a resize that rewraps the frame cannot
+    make it lose count of the lines, as it would make Rich's `Live`.
+    """
+
+    def __init__(self, stream: TextIO) -> None:
+        self.console = console_for(stream)
+        self.animated = self.console.is_terminal and not self.console.is_dumb_terminal
+        self._next_frame = 0.0
+        self._full_screen = False
+
+    def draw(self, frame: Callable[[int, int], list[Line]], now: bool = False) -> None:
+        started = time.perf_counter()
+        if not self.animated or (started < self._next_frame and not now):
+            return
+        columns, rows = self.console.size
+        lines = frame(columns - 1, rows)[-rows:]
+        lines = [Segment.adjust_line_length(line, columns - 1, pad=False) for line in lines]
+        text = _rendered(self.console, as_block(lines)).removesuffix("\n")
+        back = f"\x1b[{len(lines) - 1}A" if len(lines) > 1 else ""
+        self._write("\x1b[?25l\r" + text.replace("\n", "\x1b[K\n") + f"\x1b[J\r{back}")
+        self._next_frame = started + max(_FRAME, (time.perf_counter() - started) / _SHARE)
+
+    def fill_screen(self) -> None:
+        """Move to the alternate screen, from which no resize can push a frame into scrollback."""
+        if self.animated and not self._full_screen:
+            self._full_screen = True
+            self._write("\r\x1b[J\x1b[?1049h")
+
+    @contextmanager
+    def lit(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self.animated:
+                leave = "\x1b[?1049l\r\x1b[J" if self._full_screen else ""
+                self._write(f"\r\x1b[J{leave}\x1b[?25h")
+                self._full_screen = False
+
+    def _write(self, text: str) -> None:
+        self.console.file.write(text)
+        self.console.file.flush()
