@@ -65,26 +65,25 @@ def _live(
     steps: Iterable[Step], display: Display, sampler: Sampler, seed: int, raw: bool
 ) -> Iterator[Step]:
     """Yields the last step. The view is on stdout if a person is reading that, else on stderr."""
+    from dial_cli.views.lines import phrases
     from dial_cli.views.screen import Stage, as_block, show
     from dial_cli.views.story import Story
 
     story = Story(sampler, seed, raw, display.candidates)
-    stage = Stage(sys.stdout if display.on_screen else sys.stderr)
+    stage = Stage(display.on_screen)
     replaces_text = display.on_screen and stage.animated
     try:
         with stage.lit():
-            stage.draw(story.frame)
+            stage.draw(story)
             for step in steps if replaces_text else _written(steps, display.format):
                 story.add(step)
-                if story.outgrown and replaces_text:
-                    stage.fill_screen()
-                stage.draw(story.frame, now=bool(display.pace) or not step.position)
+                stage.draw(story, now=bool(display.pace) or not step.position)
                 if step.result:
                     yield step
     finally:
         if replaces_text and story.step:
-            show(story.text(), soft_wrap=True)
+            show(story.text())
         elif story.step and not display.on_screen:
             stage.console.print(as_block(story.frame(stage.console.width - 1, 1000)))
         if display.on_screen:
-            show(story.status(), soft_wrap=True)
+            show(as_block(phrases(story.summary(), stage.console.width)))

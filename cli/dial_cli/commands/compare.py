@@ -79,16 +79,10 @@ def _live(comparison: Comparison, display: Display) -> Iterator[Callable[[], Non
     from dial_cli.views.columns import Columns
     from dial_cli.views.screen import Stage, as_block
 
-    view, stage = Columns(comparison), Stage(sys.stdout if display.on_screen else sys.stderr)
-
-    def redraw() -> None:
-        if view.outgrown and display.on_screen:
-            stage.fill_screen()
-        stage.draw(view.frame, now=bool(display.pace))
-
+    view, stage = Columns(comparison), Stage(display.on_screen)
     with stage.lit():
-        redraw()
-        yield redraw
+        stage.draw(view)
+        yield lambda: stage.draw(view, now=bool(display.pace))
     if not display.on_screen:
         stage.console.print(as_block(view.frame(stage.console.width - 1)))
 

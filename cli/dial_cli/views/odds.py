@@ -13,10 +13,13 @@ from dial_cli.views.lines import ACCENT, DIM, bar
 
 _ANSWER_WIDTH = 20
 _BAR = 4
+_VISIBLE = 0.0005
 
 
 def odds_view(odds: Odds, width: int) -> Group:
-    return Group(Text(words.shared(odds.samplers), DIM), *_tables(odds, width))
+    hint = Text("A cell may still gain what was not searched; --budget searches more.", DIM)
+    title = Text(words.shared(odds.samplers), DIM)
+    return Group(title, *_tables(odds, width), *[hint] * (max(odds.unexplored) >= _VISIBLE))
 
 
 def _tables(odds: Odds, width: int) -> Iterator[RenderableType]:
@@ -42,7 +45,7 @@ def _tables(odds: Odds, width: int) -> Iterator[RenderableType]:
         for text, chances in odds.answers:
             table.add_row(Text(_answer(text)), *cells(chances[shown]))
         table.add_row("all the rest", *cells(odds.rest[shown]), style=DIM)
-        if max(odds.unexplored) >= 0.0005:
+        if max(odds.unexplored) >= _VISIBLE:
             table.add_row("  not searched", *cells(odds.unexplored[shown], False), style=DIM)
         yield from ("", table)
 

@@ -3,9 +3,9 @@
 import io
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Protocol, TextIO
 
 from rich.console import Console, RenderableType
 from rich.segment import Segment, SegmentLines
@@ -14,6 +14,7 @@ from dial_cli import streams
 from dial_cli.views.lines import Line
 
 PIPED_WIDTH = 100
+_ROOMY = 20  # rows
 _FRAME = 1 / 15  # seconds
 _SHARE = 1 / 50  # of the time, at most, goes to drawing
 
@@ -59,36 +60,43 @@ def width() -> int:
     return console_for(sys.stdout).width
 
 
+class LiveView(Protocol):
+    outgrown: bool
+
+    def frame(self, width: int, height: int) -> list[Line]: ...
+
+
 class Stage:
     """Draws each frame over the last, without erasing it first.
 
     Between frames the cursor waits at the top corner, so a resize that rewraps the frame cannot
-    make it lose count of the lines, as it would make Rich's `Live`.
+    make it lose count of the lines, as it would make Rich's `Live`. A resize can still push a frame
+    into scrollback, so one that needs the room moves to the alternate screen, which has none.
     """
 
-    def __init__(self, stream: TextIO) -> None:
-        self.console = console_for(stream)
+    def __init__(self, on_stdout: bool) -> None:
+        self.console = console_for(sys.stdout if on_stdout else sys.stderr)
         self.animated = self.console.is_terminal and not self.console.is_dumb_terminal
         self._next_frame = 0.0
+        self._may_fill = on_stdout  # else what the pipe's reader prints would vanish with it
         self._full_screen = False
+        self._size = self.console.size
 
-    def draw(self, frame: Callable[[int, int], list[Line]], now: bool = False) -> None:
+    def draw(self, view: LiveView, now: bool = False) -> None:
         started = time.perf_counter()
         if not self.animated or (started < self._next_frame and not now):
             return
         columns, rows = self.console.size
-        lines = frame(columns - 1, rows)[-rows:]
+        lines = view.frame(columns - 1, rows)[-rows:]
+        cramped = view.outgrown or rows < _ROOMY or (columns, rows) != self._size
+        if cramped and self._may_fill and not self._full_screen:
+            self._full_screen = True
+            self._write("\r\x1b[J\x1b[?1049h")
         lines = [Segment.adjust_line_length(line, columns - 1, pad=False) for line in lines]
         text = _rendered(self.console, as_block(lines)).removesuffix("\n")
         back = f"\x1b[{len(lines) - 1}A" if len(lines) > 1 else ""
         self._write("\x1b[?25l\r" + text.replace("\n", "\x1b[K\n") + f"\x1b[J\r{back}")
         self._next_frame = started + max(_FRAME, (time.perf_counter() - started) / _SHARE)
-
-    def fill_screen(self) -> None:
-        """Move to the alternate screen, from which no resize can push a frame into scrollback."""
-        if self.animated and not self._full_screen:
-            self._full_screen = True
-            self._write("\r\x1b[J\x1b[?1049h")
 
     @contextmanager
     def lit(self) -> Iterator[None]:
@@ -96,7 +104,7 @@ class Stage:
             yield
         finally:
             if self.animated:
-                leave = "\x1b[?1049l\r\x1b[J" if self._full_screen else ""
+                leave = "\x1b[?1049l" if self._full_screen else ""
                 self._write(f"\r\x1b[J{leave}\x1b[?25h")
                 self._full_screen = False
 

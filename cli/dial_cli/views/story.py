@@ -8,7 +8,7 @@ from rich.text import Text
 from dial.engine.run import Step
 from dial.sampling.sampler import Sampler
 from dial_cli.views import words
-from dial_cli.views.lines import ACCENT, DIM, THOUGHT, Flow, Line, beside, phrases, tint
+from dial_cli.views.lines import ACCENT, THOUGHT, Flow, Line, beside, phrases, tint
 from dial_cli.views.table import FRAME_ROWS, table_lines
 
 _SIDE_BY_SIDE = 76
@@ -73,12 +73,12 @@ class Story:
         text.remove_suffix("\n")
         return text
 
-    def status(self) -> Text:
+    def summary(self) -> list[str]:
         step = self.step
         result = step and step.result
         ending = words.ENDINGS[result.finish] if result else "interrupted"
         tokens = words.count(step.position + 1 if step else 0, "token")
-        return Text(" · ".join([*self._replay(), tokens, *self._speed(), ending]), DIM)
+        return [*self._replay(), tokens, *self._speed(), ending]
 
     def _replay(self) -> list[str]:
         return [words.settings(self._sampler), *["raw"] * self._raw, f"seed {self._seed}"]

@@ -1,6 +1,7 @@
 """`sweep`: a table of measures, the commonest answers, and what to conclude."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from rich.console import Group
 from rich.table import Table
@@ -12,8 +13,14 @@ from dial_cli.views import words
 from dial_cli.views.grids import grid, one_line
 from dial_cli.views.lines import ACCENT, BOLD, DIM, WINNER, bar
 
-_ROOMY, _CRAMPED = 96, 72
-Cell = Callable[[Row], str | Text]
+_ROOMY, _CRAMPED = 96, 76
+
+
+class _Column(NamedTuple):
+    heading: str
+    text: Callable[[Row], str]
+    share: Callable[[Row], float] | None = None
+    """How long its bar is, if it has one."""
 
 
 def sweep_view(report: Report, seed: int, width: int) -> Group:
@@ -48,40 +55,46 @@ def sweep_view(report: Report, seed: int, width: int) -> Group:
 
 def _tables(report: Report, name: Callable[[Row], str], width: int) -> Iterator[Table]:
     """One table; or two, where the screen is too narrow for it."""
-    size = 10 if width >= _ROOMY else 6 if width >= _CRAMPED else 0
+    size = 8 if width >= _ROOMY else 6 if width >= _CRAMPED else 0
     hottest = max(row.surprise for row in report.rows) or 1
 
-    def barred(text: str, share: float) -> Text:
-        return Text.assemble(text, (f" {bar(share, size):<{size}}" if size else "", ACCENT))
-
-    measures: dict[str, Cell] = {
-        "distinct": lambda row: f"{row.distinct}/{row.samples}",
-        "loops": lambda row: str(row.loops),
-        "surprise": lambda row: barred(f"{row.surprise:.2f}", row.surprise / hottest),
-        "tail": lambda row: f"{row.tail:.0%}",
-    }
-    judged: dict[str, Cell] = {
-        "passed": lambda row: (
-            barred(f"{row.passes.rate:.0%}", row.passes.rate) if row.passes else ""
-        ),
-        "95%": _interval,
-        f"pass@{report.k}": lambda row: f"{row.passes.at_k:.0%}" if row.passes else "",
-    }
-    cut: dict[str, Cell] = {"cut": lambda row: str(row.cut_short)}
-    parts = [judged | cut, measures] if report.judged else [measures | cut]
+    measures = [
+        _Column("distinct", lambda row: f"{row.distinct}/{row.samples}"),
+        _Column("loops", lambda row: str(row.loops)),
+        _Column("surprise", lambda row: f"{row.surprise:.2f}", lambda row: row.surprise / hottest),
+        _Column("tail", lambda row: f"{row.tail:.0%}"),
+    ]
+    judged = [
+        _Column("passed", lambda row: f"{_rate(row):.0%}", _rate),
+        _Column("95%", _interval),
+        _Column(f"pass@{report.k}", lambda row: f"{row.passes.at_k:.0%}" if row.passes else ""),
+    ]
+    cut = [_Column("cut", lambda row: str(row.cut_short))]
+    parts = [judged + cut, measures] if report.judged else [measures + cut]
     if report.judged and size:
-        parts = [judged | measures | cut]
+        parts = [judged + measures + cut]
     best = report.best
     for columns in parts:
-        table = grid(tight=not size)
+        table = grid(tight=width < _ROOMY)
         table.add_column("")
-        for heading in columns:
-            padded = heading + " " * (size + 1) * (heading == "passed" and bool(size))
-            table.add_column(Text(padded.replace(" ", "\xa0")), justify="right", no_wrap=True)
+        for column in columns:
+            table.add_column(column.heading, justify="right", no_wrap=True)
+            if column.share and size:
+                table.add_column(width=size, style=ACCENT)
         for row in report.rows:
-            label = Text(name(row) + " ◀", WINNER) if row is best else Text(name(row))
-            table.add_row(label, *(cell(row) for cell in columns.values()))
+            cells = []
+            for column in columns:
+                cells.append(column.text(row))
+                if column.share and size:
+                    cells.append(bar(column.share(row), size))
+            table.add_row(
+                Text(name(row) + " ◀", WINNER) if row is best else Text(name(row)), *cells
+            )
         yield table
+
+
+def _rate(row: Row) -> float:
+    return row.passes.rate if row.passes else 0
 
 
 def _interval(row: Row) -> str:

@@ -48,6 +48,7 @@ def table_lines(
     rest = [max(0.0, 1 - sum(getattr(c, p) for c in shown)) for p in ("p_model", "p_temp", "p")]
     more_kept = table.kept > len(kept)
     more = f"{table.vocabulary - len(shown):,} more"
+    more = more if len(more) <= name_width else "others"
     tail = [Segment(odds(more, rest[0], rest[1], rest[2] if more_kept else None), DIM)]
     heading = [Segment(cells("token", "model", f"T {sampler.temp:.3g}", "rolled"), BOLD)]
     line = [Segment(_cut_line(table, sampler).center(width, "─"), DIM)]
