@@ -1,8 +1,10 @@
 """Features that are timed against dial without them."""
 
+import itertools
 import re
 import subprocess
 import time
+from functools import partial
 from statistics import median
 
 import pexpect
@@ -34,8 +36,9 @@ def guessing(bench):
     }
     header("Job", "Without", "Guessing", "Speed")
     with bench.load() as model:
-        for name, text in jobs.items():
-            runs = [Run(model.prompt(text), Sampler(), seed, 128) for seed in range(3)]
+        for (name, text), temp in itertools.product(jobs.items(), (0, 0.7)):
+            seeds = range(3 if temp else 1)
+            runs = [Run(model.prompt(text), Sampler(temp=temp), seed, 128) for seed in seeds]
             texts = {}
 
             def per_token(guess, runs=runs, texts=texts):
@@ -49,7 +52,7 @@ def guessing(bench):
             times = bench.race({guess: lambda g=guess: per_token(g) for guess in (False, True)})
             assert texts[True] == texts[False]
             speeds = (f"{1 / seconds:.0f} tok/s" for seconds in times.values())
-            row(name, *speeds, f"{times[False] / times[True]:.2f}×")
+            row(f"{name}, T {temp}", *speeds, f"{times[False] / times[True]:.2f}×")
 
 
 def cache(bench):
@@ -86,13 +89,11 @@ def score(bench):
             with bench.load() as model:
                 return timed(lambda: list(work(model, text)))
 
-        times = bench.race(
-            {
-                "read": lambda: fresh(lambda m, text: m.generate(text, raw=True, max_tokens=1)),
-                "score": lambda: fresh(lambda m, text: Scoring(m, text, None).tokens(Sampler())),
-            },
-            rounds,
-        )
+        works = {
+            "read": lambda model, text: model.generate(text, raw=True, max_tokens=1),
+            "score": lambda model, text: Scoring(model, text, None).tokens(Sampler()),
+        }
+        times = bench.race({name: partial(fresh, work) for name, work in works.items()}, rounds)
         seconds = (f"{each:.1f} s" for each in times.values())
         row(f"{tokens:,}", *seconds, f"{times['read'] / times['score']:.0%}")
 

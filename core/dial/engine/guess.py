@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 _KEYS = (4, 2)  # the lengths of ending that are looked up, longest first
 _SURE = 4  # a match this long is judged apart from shorter ones
-_MEMORY = 0.94
+_EDIT = 6  # after a miss, a copy is looked for this many tokens further on
+_MEMORY = 0.95
 
 # What a decode with this many guessed tokens costs against one with none, on two CPU cores.
-# With more cores it is cheaper, so these err towards guessing too little.
-_COST = {0: 1.0, 1: 1.6, 3: 2.4, 7: 3.7, 15: 6.4}
+_COST = {0: 1.0, 1: 1.6, 3: 2.4, 5: 3.05, 7: 3.7, 11: 5.1, 15: 6.5}
 
 
 class Guesser:
@@ -23,42 +23,53 @@ class Guesser:
 
     def __init__(self, history: Sequence[int]) -> None:
         self.history = history
-        self._places: dict[tuple[int, ...], int] = {}
-        self._cursor: int | None = None
-        self._matched = 0
-        self._hit_rate = {False: 0.3, True: 0.7}  # by whether the match was a sure one
         self._read = len(history) - 1
-        for end in range(1, len(history)):
-            self._index(end)
-        self._cursor = None
+        self._places = {key: end for end in range(self._read + 1) for key in self._keys(end)}
+        self._cursor: int | None = None
+        self._left_off: int | None = None
+        self._matched = 0
+        self._hit_rate = {False: 0.55, True: 0.8}  # by whether the match was a sure one
 
     def guess(self, most: int) -> Sequence[int]:
         while self._read < len(self.history):
-            self._score(self.history[self._read])
             self._read += 1
-            self._index(self._read)
+            self._follow(self.history[self._read - 1])
+            self._look_up()
         if self._cursor is None:
             return ()
-        first, later = self._hit_rate[self._matched >= _SURE], self._hit_rate[True]
 
         def speed(count: int) -> float:
-            return (1 + first * sum(later**more for more in range(count))) / _COST[count]
+            tokens = chance = 1.0
+            for ahead in range(count):
+                chance *= self._hit_rate[self._matched + ahead >= _SURE]
+                tokens += chance
+            return tokens / _COST[count]
 
         count = min(max(_COST, key=speed), most)
         period = self.history[self._cursor : self._cursor + count]
         return [period[index % len(period)] for index in range(count)]
 
-    def _score(self, token: int) -> None:
+    def _follow(self, token: int) -> None:
         if self._cursor is not None:
             hit, sure = self.history[self._cursor] == token, self._matched >= _SURE
             self._hit_rate[sure] = _MEMORY * self._hit_rate[sure] + (1 - _MEMORY) * hit
-            self._cursor = self._cursor + 1 if hit else None
-            self._matched += 1
+            if hit:
+                self._cursor += 1
+                self._matched += 1
+                return
+            self._left_off = self._cursor if sure else self._left_off
+            self._cursor = None
+        if self._left_off is not None:
+            nearby = self.history[self._left_off : min(self._left_off + _EDIT, self._read - 1)]
+            if token in nearby:
+                self._cursor, self._matched = self._left_off + nearby.index(token) + 1, _SURE - 1
+                self._left_off = None
 
-    def _index(self, end: int) -> None:
-        for size in _KEYS:
-            if size <= end:
-                key = tuple(self.history[end - size : end])
-                if key in self._places and (self._cursor is None or self._matched <= size):
-                    self._cursor, self._matched = self._places[key], size
-                self._places[key] = end
+    def _look_up(self) -> None:
+        for key in self._keys(self._read):
+            if key in self._places and (self._cursor is None or self._matched < len(key)):
+                self._cursor, self._matched = self._places[key], len(key)
+            self._places[key] = self._read
+
+    def _keys(self, end: int) -> list[tuple[int, ...]]:
+        return [tuple(self.history[end - size : end]) for size in _KEYS if size <= end]

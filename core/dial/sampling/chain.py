@@ -46,6 +46,7 @@ def run_chain(
             keep(stage, cut(scores))
     if float(scores.min()) - float(scores.max()) <= sampler.temp * cuts.UNDERFLOW:
         keep("temp", cuts.possible(scores, sampler.temp))
+    scores = scores if trail else scores.copy()  # the caller may reuse its array
     return Distribution(ids, scores, sampler.temp, adjusted, trail)
 
 
@@ -59,7 +60,10 @@ def checked(logits: ArrayLike) -> Scores:
 
 
 def _adjust(s: Sampler, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:
-    """A copy of the logits, after the bias, the penalties and DRY."""
+    """The logits after the bias, the penalties and DRY."""
+    amounts = s.repeat_penalty, s.frequency_penalty, s.presence_penalty
+    if not s.bias and amounts == (1, 0, 0) and not s.dry:
+        return logits
     scores = logits.copy()
     for token, amount in dict(s.bias).items():
         if not isinstance(token, str):
@@ -68,7 +72,6 @@ def _adjust(s: Sampler, logits: Scores, history: Sequence[int], lexicon: Lexicon
             scores[lexicon.token_for(token)] += amount
         else:
             raise InputError(f"without a model, a bias needs a token's id, not {token!r}.")
-    amounts = s.repeat_penalty, s.frequency_penalty, s.presence_penalty
     if amounts != (1, 0, 0) and s.penalty_window:
         ids, lowered = penalties.repetition(scores, history[-s.penalty_window :], *amounts)
         scores[ids] = lowered

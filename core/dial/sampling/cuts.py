@@ -13,6 +13,7 @@ Scores = NDArray[np.floating[Any]]
 Places = NDArray[np.intp]
 
 TOLERANCE = 1e-6  # a mass this close to its target has reached it
+_SLACK = 1.07  # a ceiling is at most this many times the weight
 UNDERFLOW = -745.133  # below this, exp() is 0 in float64
 
 
@@ -27,11 +28,29 @@ def log_weights(scores: Scores, temp: float) -> NDArray[np.float64]:
 
 def rough_weights(scores: Scores, temp: float) -> Scores:
     """Each token's odds against the favourite, at the logits' own precision: quick, for sums."""
+    logs = _rough_logs(scores, temp)
+    return np.exp(logs, out=logs)
+
+
+def _ceilings(scores: Scores, temp: float) -> NDArray[np.float32]:
+    """Each token's weight or up to 6.2% more, several times quicker than exp().
+
+    A float's bits, read as an integer, are nearly its scaled logarithm (Schraudolph, 1999).
+    """
+    bits = _rough_logs(scores, temp, unit=2**23 / math.log(2))
+    bits += 127 * 2**23
+    return bits.astype(np.int32).view(np.float32)
+
+
+def _rough_logs(scores: Scores, temp: float, unit: float = 1) -> Scores:
     logs: Scores = scores - scores.max()
     with np.errstate(over="ignore"):
-        logs *= min(max(1 / temp, 1e-37), 1e37)
-    np.clip(logs, -80, 0, out=logs)  # denormal results would be many times slower
-    return np.exp(logs, out=logs)
+        logs *= min(max(unit / temp, 1e-37), 1e37)
+    return logs.clip(-80 * unit, 0, out=logs)  # denormal weights would be many times slower
+
+
+def _sum(weights: Scores) -> float:
+    return float(np.einsum("i->", weights))  # twice as quick as sum(), and less exact
 
 
 def softmax(scores: Scores, temp: float) -> NDArray[np.float64]:
@@ -73,16 +92,26 @@ def typical(scores: Scores, temp: float, mass: float) -> Places:
 
 def top_p(scores: Scores, temp: float, mass: float) -> Places:
     """Keep the fewest of the likeliest tokens that together hold `mass`."""
-    weights = rough_weights(scores, temp)
+    ceilings = _ceilings(scores, temp)
     # Tokens lighter than this hold less than 1 - mass between them, so they need no sorting.
-    head = np.flatnonzero(weights >= min(1, (1 - mass) * weights.sum() / len(scores)))
-    weights[head] = 0
+    head = (ceilings >= (1 - mass) * _sum(ceilings) / _SLACK / len(scores)).nonzero()[0]
     leaders = scores[head]
     ranked = np.sort(leaders)[::-1]
-    running = np.cumsum(np.exp(log_weights(ranked, temp)))
-    target = (mass - TOLERANCE) * (running[-1] + float(weights.sum()))
-    count = min(int(running.searchsorted(target)) + 1, len(head))
-    return head[_first(leaders, count, ranked[count - 1])]
+    running = np.exp(log_weights(ranked, temp)).cumsum()
+
+    def count(tail: float) -> int:
+        return min(
+            int(running.searchsorted((mass - TOLERANCE) * (running[-1] + tail))) + 1, len(head)
+        )
+
+    # The others matter only as a sum, and mostly its bounds settle the count.
+    ceilings[head] = 0
+    tail = _sum(ceilings)
+    if (kept := count(tail * 1.001)) != count(tail / _SLACK):
+        weights = rough_weights(scores, temp)
+        weights[head] = 0
+        kept = count(float(weights.sum()))
+    return head[_first(leaders, kept, ranked[kept - 1])]
 
 
 def min_p(scores: Scores, temp: float, floor: float) -> Places:

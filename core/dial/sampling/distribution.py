@@ -23,7 +23,8 @@ class Distribution:
     scores: Scores
     temp: float
     adjusted: Scores
-    """The whole vocabulary's logits after bias and penalties, before any cut."""
+    """The whole vocabulary's logits after bias and penalties, before any cut. It may be the very
+    array that was passed in, so `tempered` must be called before that changes."""
     trail: Sequence[tuple[str, Places]]
     """Each cut that ran, and the ids that it left."""
 
