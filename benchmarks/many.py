@@ -81,6 +81,7 @@ def _rendered(model, text, **options):
 
 
 def _against_loop(bench, ours, commands, rounds=None):
+    commands = [[*command, *peers.trimmed(512)] for command in commands]
     contenders = {"dial": piped(ours), "loop": lambda: timed(lambda: [*map(output, commands)])}
     return bench.race(contenders, rounds).values()
 
@@ -94,7 +95,7 @@ def compare(bench):
         if bench.llama_bin:
             with bench.load() as model:
                 prompt = _rendered(model, text)
-            five = [peers.completion(bench, prompt, 96, temp, 256) for temp in COMPARE_TEMPS]
+            five = [peers.completion(bench, prompt, 96, temp) for temp in COMPARE_TEMPS]
             ours = bench.dial("compare", "--seed", 0, "-n", 96, text)
             _report(f"{text} Five `llama-completion`", *_against_loop(bench, ours, five))
 

@@ -15,20 +15,25 @@ from bench import THREADS, output
 SLOTS = 16
 # Which is fastest depends on the workload, so each is timed and the best time counts.
 SERVER_SETTINGS = {
-    "unified": ["--kv-unified", "-fa", "on", "-c", "8192"],
-    "separate": ["--no-kv-unified", "-fa", "on", "-c", "8192", "--cache-ram", "0"],
-    "no flash": ["--no-kv-unified", "-fa", "off", "-c", "8192", "--cache-ram", "0"],
+    "unified": ["--kv-unified", "-fa", "on"],
+    "separate": ["--no-kv-unified", "-fa", "on"],
+    "no flash": ["--no-kv-unified", "-fa", "off"],
 }
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def completion(bench, prompt, tokens, temp=0.7, context=512, to_the_limit=False):
+def completion(bench, prompt, tokens, temp=0.7, to_the_limit=False):
     return [
-        *(bench.llama_bin / "llama-completion", "-m", bench.path, "-t", THREADS, "-c", context),
-        *("-no-cnv", "--no-warmup", "--no-display-prompt", "--no-escape", "--fit", "off"),
+        *(bench.llama_bin / "llama-completion", "-m", bench.path, "-t", THREADS),
+        *("-no-cnv", "--no-display-prompt", "--no-escape"),
         *("--samplers", "temperature;top_p", "--temp", temp, "--top-p", 0.9, "--seed", 1),
         *("-n", tokens, "-p", prompt, *["--ignore-eos"] * to_the_limit),
     ]
+
+
+def trimmed(context):
+    """The options with which llama-completion starts soonest."""
+    return ["-c", context, "--no-warmup", "--fit", "off"]
 
 
 def binding(bench, prompt, tokens, context):
@@ -75,6 +80,7 @@ def server(bench, settings):
 
     def command(port):
         program = [bench.llama_bin / "llama-server", "-m", bench.path, "-t", THREADS, "-np", SLOTS]
+        program += ["-c", 8192, "--cache-ram", 0, "--slot-save-path", bench.file("")]
         return [*program, "--host", "127.0.0.1", "--port", port, *SERVER_SETTINGS[settings]]
 
     with _serving(command, "/health") as url, ThreadPoolExecutor(2 * SLOTS) as pool:
@@ -86,8 +92,17 @@ def server(bench, settings):
                 f"{url}/completion", body | sampler | {"samplers": ["temperature", "top_p"]}
             )
 
+        def write(runs):
+            # Left alone, each slot would read the common opening. This has one read it for all.
+            opening = os.path.commonprefix([run.prompt.tokens for run in runs])  # noqa: RUF071
+            post(f"{url}/completion", {"prompt": opening, "n_predict": 1, "id_slot": 0})
+            for slot in range(SLOTS):
+                action = "restore" if slot else "save"
+                post(f"{url}/slots/{slot}?action={action}", {"filename": "opening"})
+            return list(pool.map(ask, runs))
+
         post(f"{url}/completion", {"prompt": "Hello", "n_predict": 2})
-        yield lambda runs: sum(answer["tokens_predicted"] for answer in pool.map(ask, runs))
+        yield write
 
 
 @contextmanager

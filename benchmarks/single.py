@@ -29,8 +29,9 @@ def _contenders(bench, ollama, prompt, tokens, context):
     assert json.loads(output([*ours, "--format", "json"]))["tokens"] == tokens
     contenders = {"dial": piped(ours)}
     if bench.llama_bin:
-        native = peers.completion(bench, prompt, tokens, context=context, to_the_limit=True)
-        contenders["`llama-completion`"] = piped(native)
+        native = peers.completion(bench, prompt, tokens, to_the_limit=True)
+        contenders["`llama-completion`, trimmed"] = piped([*native, *peers.trimmed(context)])
+        contenders["`llama-completion`, as it comes"] = piped(native)
     if bench.binding:
         contenders["`Llama` class"] = piped(peers.binding(bench, prompt, tokens, context))
     if ollama:

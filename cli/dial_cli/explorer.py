@@ -1,6 +1,7 @@
 """`explore`'s full-screen app. The model works on its own thread, so keys never wait for it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +25,7 @@ from dial_cli.views.explore import ExploreView
 from dial_cli.views.lines import Line
 
 T = TypeVar("T")
+_FRAME = 1 / 12  # seconds
 _HOTTEST = 5  # the key goes on from here to inf
 
 
@@ -141,10 +143,14 @@ class Explorer(App[None]):
 
     async def _write(self) -> None:
         tree = self.exploration
-        steps = tree.model.steps([tree.run()], self._candidates)
+        steps = tree.model.steps([] if tree.cursor.finish else [tree.run()], self._candidates)
+        next_frame = 0.0
         while step := await self._ask(lambda: next(steps, None)):
             tree.follow(step)
-            self._show(step)
+            self.view.step = step
+            if time.monotonic() >= next_frame:  # drawing every token would keep keys waiting
+                next_frame = time.monotonic() + _FRAME
+                self._show(step)
             await asyncio.sleep(1 / self._pace if self._pace else 0)
         self._settle()
 
@@ -158,7 +164,7 @@ class Explorer(App[None]):
 
     def action_toggle_run(self) -> None:
         self._owed_steps = 0
-        if self.view.running or self.exploration.cursor.finish:
+        if self.view.running:
             self._settle()
         else:
             self.view.running, self.view.note, self._row = True, "", None
@@ -204,7 +210,7 @@ class Explorer(App[None]):
         value = round(min(getattr(tree.sampler, name), _HOTTEST - min(change, 0)) + change, 6)
         value = setting.high if value > _HOTTEST else min(max(value, setting.low), setting.high)
         tree.sampler = tree.sampler.but(**{name: value})
-        if self.view.running and not tree.cursor.finish:
+        if self.view.running:
             self._start(self._write)
         elif self._row:
             self._show(tree.preview(self._row, self._candidates))

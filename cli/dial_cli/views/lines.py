@@ -96,7 +96,7 @@ class Flow:
         text = Text.assemble(self._open, *((s.replace("\t", "    "), style) for s, style in fresh))
         *whole, unfinished = text.wrap(_RULER, width)
         self._done += (list(line.render(_RULER)) for line in whole)
-        if len(unfinished) == width and text.plain.endswith(" "):
+        if text.plain.endswith(" ") and not unfinished.plain.endswith(" "):
             unfinished.append(" ")  # wrapping took it, and the next word needs it
         self._open = unfinished
         earlier = self._done if last is None else self._done[max(0, len(self._done) - last + 1) :]

@@ -1,6 +1,7 @@
 """What an answer must look like, as plain data. llguidance is imported only when one is made."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,10 @@ class Constraint:
                 "key_separator": ": ?",
             },
         )
+        problem = LLMatcher.validate_grammar(grammar)
+        if unsupported := re.match(r'Unimplemented keys: \["(.*?)"', problem):
+            place = next(_places(schema, unsupported[1]), unsupported[1])
+            raise InputError(f"the schema cannot be used: {place} is not supported.")
         return Constraint(_validated(grammar, "schema"))
 
     @staticmethod
@@ -55,6 +60,12 @@ class Constraint:
         labels = tuple(dict.fromkeys(labels))
         grammar = LLMatcher.grammar_from_lark(f"start: {' | '.join(map(jsonio.dumps, labels))}")
         return Constraint(_validated(grammar, "choice"), labels)
+
+
+def _places(node: object, key: str, path: str = "$") -> Iterator[str]:
+    if isinstance(node, dict | list):
+        for name, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from [f"{path}.{name}"] if name == key else _places(child, key, f"{path}.{name}")
 
 
 def _validated(grammar: str, what: str) -> str:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
-
-import loky
 
 from dial import defaults
 from dial.engine import prompt as prompts
@@ -33,6 +32,13 @@ if TYPE_CHECKING:
     from dial.engine.guide import Guide
 
 
+def _available_cores() -> int:
+    """Physical cores, within the affinity mask and any container's limit."""
+    import loky
+
+    return int(loky.cpu_count(only_physical_cores=True))
+
+
 class Model:
     """Use it from one thread at a time, and close it or use it in a `with` block."""
 
@@ -51,10 +57,12 @@ class Model:
             raise InputError(f"threads must be from 1 to {defaults.MAX_THREADS}, not {threads}.")
         self.name = name
         self.path = path
-        self.weights = Weights(path, gpu_layers)
+        with ThreadPoolExecutor() as pool:  # counting is slow enough to hide behind the load
+            cores = pool.submit(lambda: threads or _available_cores())
+            self.weights = Weights(path, gpu_layers)
         self.vocabulary = Vocabulary(self.weights)
         self.context = ctx or self.weights.context
-        self.threads: int = threads or loky.cpu_count(only_physical_cores=True)
+        self.threads = cores.result()
         self.chat_template = chat_template or self.weights.metadata("tokenizer.chat_template")
         self.guess_ahead = guess_ahead and self.weights.exact
         self.tree = PrefixTree(self.weights, self.vocabulary, self.threads)

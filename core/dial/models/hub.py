@@ -10,6 +10,7 @@ from typing import Any
 
 import huggingface_hub as hf
 from huggingface_hub import errors
+from huggingface_hub.utils.logging import get_logger
 from tqdm import tqdm
 
 from dial.errors import DialError, InputError
@@ -27,7 +28,8 @@ def fetch(source: str, folder: Path, progress: Progress) -> list[Path]:
             return Path(hf.hf_hub_download(repo, name, local_dir=folder, tqdm_class=bar))
 
     with _explained(repo):
-        names = hf.list_repo_files(repo)
+        # Unlike list_repo_files, this does not retry for half a minute when there is no network.
+        names = [file.rfilename for file in hf.model_info(repo, timeout=30).siblings or ()]
     if offered := {filenames.quant(name): name for name in names if filenames.is_model(name)}:
         return [download(part) for part in filenames.parts(_choose(repo, offered, wanted.upper()))]
     if wanted.upper() not in ("", convert.QUANT) or not set(convert.FILES) <= set(names):
@@ -64,7 +66,7 @@ def _bar(what: str, progress: Progress) -> Any:
 @contextmanager
 def _explained(repo: str) -> Iterator[None]:
     """Turn the client's failures into one line each, and keep its chatter off stderr."""
-    logger = logging.getLogger("huggingface_hub")
+    logger = get_logger("huggingface_hub")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:

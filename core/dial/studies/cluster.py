@@ -132,6 +132,7 @@ def connect(
             home = stack.enter_context(tempfile.TemporaryDirectory(prefix="dial-ray-"))
             stack.enter_context(_environment(loopback_environment(Path(home))))
             options |= {"include_dashboard": False, "num_cpus": model.threads}
+        stack.enter_context(_environment({"RAY_BACKEND_LOG_LEVEL": "error"}))
         import ray
 
         stack.callback(ray.shutdown)

@@ -1,0 +1,171 @@
+import json
+import signal
+import subprocess
+
+import pytest
+
+from harness import dial, shell, start, wait_until
+
+
+def batch(model, lines, *options, **more):
+    text = "\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
+    return dial("batch", "-", "-m", model, "--seed", 1, "-n", 8, *options, stdin=text, **more)
+
+
+def timeless(records):
+    return [{key: value for key, value in each.items() if key != "seconds"} for each in records]
+
+
+def test_answers_come_in_input_order_whenever_they_finish(endless):
+    lines = [{"prompt": "x" * n, "max_tokens": 100 - n} for n in range(1, 90)]
+    records = batch(endless, lines).lines
+    assert [(each["id"], each["tokens"]) for each in records] == [
+        (n, 100 - n) for n in range(1, 90)
+    ]
+
+
+def test_blank_lines_are_skipped_and_ids_are_line_numbers(coin):
+    assert [each["id"] for each in batch(coin, ["", "a", "  ", "{b}"]).lines] == [2, 4]
+
+
+def test_adding_a_line_rerolls_no_named_one(random_path):
+    named = [{"id": name, "prompt": "go"} for name in "ab"]
+    before = timeless(batch(random_path, named).lines)
+    assert timeless(batch(random_path, [{"prompt": "new"}, *named]).lines)[1:] == before
+    assert before[0]["seed"] != before[1]["seed"]
+
+
+def test_a_line_has_its_own_settings(model_saying):
+    line = {"prompt": "a", "system": "sys", "seed": 9, "stop": "two", "temperature": 0, "top-k": 3}
+    (record,) = batch(model_saying("one ", "two"), [line]).lines
+    assert (record["text"], record["seed"], record["prompt_tokens"]) == ("one ", 9, 33)
+    assert record["settings"] == {"temp": 0, "top_p": 0.9, "top_k": 3, "min_p": 0}
+
+
+def test_templates_and_messages_make_the_same_prompt(random_path):
+    def text(line, *options):
+        return batch(random_path, [line], *options).lines[0]["text"]
+
+    wanted = 'Say {text} 2 as {"a": {b}}'
+    assert (
+        text({"messages": [{"role": "user", "content": wanted}]})
+        == text("{text} 2", "--template", 'Say {text} as {"a": {b}}')
+        == text({"word": "{text}", "n": 2}, "--template", 'Say {word} {n} as {"a": {b}}')
+        != text("something else")
+    )
+
+
+def test_keep_copies_a_field(coin):
+    (record,) = batch(coin, [{"prompt": "a", "label": [1]}], "--keep", "label").lines
+    assert record["label"] == [1]
+    batch(coin, ["a"], "--keep", "finish").fails(2, "overwrite")
+
+
+BAD_LINES = {
+    '{"prompt": ': "not valid JSON",
+    "[1]": "not a JSON object",
+    "[" * 100_000: "too deep",
+    '{"promt": "a"}': "prompt",
+    '{"prompt": "a", "temp": -1}': "temp",
+    '{"prompt": "a", "temprature": 1}': "Did you mean",
+    '{"prompt": "a", "seed": "x"}': "seed",
+    '{"prompt": "a", "max_tokens": 0}': "max_tokens",
+    '{"prompt": "a", "stop": [3]}': "stop",
+    '{"prompt": "a", "bias": {"two words": 1}}': "one token",
+    '{"prompt": "\\ud800"}': "UTF-8",
+    '{"messages": [{"role": "<|im_end|>", "content": "a"}]}': "role",
+    json.dumps({"prompt": "x" * 600}): "512",
+    "x" * (2**24 + 9): "16 MiB",
+}
+
+
+def test_a_bad_line_is_named_and_the_rest_still_run(coin):
+    done = batch(coin, [*BAD_LINES, {"prompt": "a"}]).fails(1, f"{len(BAD_LINES)} of")
+    *bad, good = done.lines
+    for number, (record, cause) in enumerate(zip(bad, BAD_LINES.values(), strict=True), 1):
+        assert record.keys() == {"id", "error"}
+        assert record["error"].startswith(f"line {number}: ")
+        assert cause in record["error"]
+    assert good["finish"] == "end"
+
+
+def test_one_undecodable_line_spoils_only_itself(coin):
+    records = dial("batch", "-", "-m", coin, stdin=b"a\ncaf\xe9\nb").lines
+    assert ["error" in record for record in records] == [False, True, False]
+
+
+def test_a_json_document_is_not_taken_for_prompts(coin):
+    batch(coin, [json.dumps([{"prompt": "a"}], indent=1)]).fails(2, "one object on each line")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_a_file_saved_on_windows_reads_the_same(random_path, encoding):
+    lines = ['{"prompt": "café"}', '{"prompt": "a\u2028b"}']
+    saved = ("\r\n".join(lines) + "\r\n").encode(encoding)
+    done = dial("batch", "-", "-m", random_path, "--seed", 1, "-n", 8, stdin=saved)
+    assert timeless(done.lines) == timeless(batch(random_path, lines).lines)
+
+
+def test_a_slow_producer_gets_each_answer_at_once(coin):
+    with start("batch", "-", "-m", coin, stdin=subprocess.PIPE) as process:
+        for number, line in enumerate([b'{"prompt": "a"}\n', b"{oops\n", b'{"prompt": "b"}\n'], 1):
+            process.stdin.write(line)
+            process.stdin.flush()
+            assert json.loads(process.stdout.readline())["id"] == number
+
+
+class Job:
+    def __init__(self, folder, model):
+        self.input, self.output = folder / "in.txt", folder / "out.jsonl"
+        self.input.write_text("".join(f"prompt {n}\n" for n in range(400)))
+        self.words = ["batch", self.input, "-m", model, "-n", 30, "-o", self.output, "-q"]
+
+    def records(self):
+        return timeless(map(json.loads, self.output.read_text().splitlines()))
+
+    def assert_resumes(self):
+        assert 0 < self.output.read_text().count("\n") < 400
+        assert dial(*self.words, "--resume").code == 0
+        notes = self.output.with_suffix(".jsonl.resume").read_text()
+        first_seed = json.loads(notes.splitlines()[0])["job"]["seed"]
+        assert self.records() == timeless(dial(*self.words[:6], "--seed", first_seed).lines)
+
+
+@pytest.fixture
+def job(tmp_path, endless):
+    return Job(tmp_path, endless)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_resume_after_a_signal(job, blow):
+    with start(*job.words, "--resume") as process:
+        wait_until(lambda: job.output.exists() and job.output.stat().st_size)
+        process.send_signal(signal.SIGSTOP)
+        dial(*job.words, "--resume").fails(2, "another dial")
+        process.send_signal(blow)
+        process.send_signal(signal.SIGCONT)
+    job.assert_resumes()
+
+
+def test_resume_after_a_full_disk_mends_the_torn_line(job):
+    shell(f"ulimit -f 20; dial {' '.join(map(str, job.words))}").fails(1, "too large")
+    assert not job.output.read_text().endswith("\n")
+    job.assert_resumes()
+
+
+def test_results_are_never_overwritten_or_mixed(job, coin):
+    job.input.write_text("a\nb\n")
+    assert dial(*job.words, "--seed", 3).code == 0
+    finished = job.output.read_bytes()
+    dial(*job.words).fails(2, "--resume")
+    for change, what in [
+        ("--temp=1", "setting"),
+        ("--seed=4", "seed"),
+        (f"--model={coin}", "model"),
+    ]:
+        dial(*job.words, "--resume", change).fails(2, "different", what)
+    dial("batch", "-", *job.words[2:], "--resume", stdin="a\nc\n").fails(2, "different input")
+    assert dial(*job.words, "--resume").code == 0
+    job.input.write_text("a\nb\nc\n")
+    dial(*job.words, "--resume").fails(2, "different input")
+    assert job.output.read_bytes() == finished

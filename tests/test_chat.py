@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from dial import Model, Sampler
+from dial.studies.conversation import Conversation
+from dial.studies.recipe import Recipe
+from harness import ROOT, Terminal, dial
+
+
+def messages(path):
+    return [message["content"] for message in json.loads(path.read_text())["messages"]]
+
+
+def test_a_chat_at_the_keyboard(endless, tmp_path):
+    saved = tmp_path / "chat.json"
+    screen = Terminal("chat", "-m", endless, "--seed", 1, "--pace", 30, size=(100, 50))
+    screen.see("/help").press("/help\r").see("/retry")
+    screen.press("\x1b[200~two\nlines\x1b[201~\r").see("│ token", "keeps 2")
+    screen.press("\x03").see("interrupted\n>").press("/temp 0\r").see(
+        "T 0 · top-p 0.9 · next seed 2"
+    )
+    screen.press("/top-p 90\r").see("Did you mean 0.9?").press(f"/save {saved}\r").see("Saved")
+    assert screen.press("\x04").finish() == 0
+    question, answer = messages(saved)
+    assert (question, answer[:3] in (" la", " di")) == ("two\nlines", True)
+
+
+def test_retry_rolls_new_dice_and_undo_takes_a_turn_back(endless, tmp_path):
+    saved = tmp_path / "chat.json"
+    options = ["-m", endless, "--seed", 1, "-n", 30, "--save", saved]
+    first, second, _ = dial("chat", *options, stdin="a\n/retry\nb\n/undo\n").stdout.splitlines()
+    assert first != second
+    assert messages(saved) == ["a", second]
+
+
+def test_a_saved_chat_goes_on_as_it_was_set(endless, tmp_path):
+    saved, options = (
+        tmp_path / "chat.json",
+        ["-m", endless, "--seed", 1, "-n", 9, "--format", "json"],
+    )
+    dial("chat", *options, stdin=f"a\n/top-k 7\n/save {saved}\n")
+    straight = dial("chat", *options, stdin="a\n/top-k 7\nb\n").lines[1]
+    opened = dial("chat", "--open", saved, "--format", "json", stdin="b\n").json
+    assert opened | {"seconds": 0} == straight | {"seconds": 0}
+
+
+def test_only_the_new_part_is_read(real_path):
+    with Model.load(real_path, guess_ahead=False) as model:
+        chat = Conversation(model.name, Sampler(temp=0), Recipe(seed=1, max_tokens=90))
+        assert len(list(chat.ask(model, "Tell me a long story. " * 15))) == 90
+        before = model.tree.decoded
+        next(chat.ask(model, "Go on."))
+        assert model.tree.decoded - before < 20
+
+
+def test_a_full_context_is_said_and_nothing_is_trimmed(coin, tmp_path):
+    saved = tmp_path / "chat.json"
+    done = dial(
+        "chat", "-m", coin, "--ctx", 60, "--temp", 0, "--save", saved, stdin=f"a\n{'b' * 50}"
+    )
+    done.fails(1, "context of 60")
+    assert messages(saved) == ["a", "heads"]
+
+
+@pytest.mark.parametrize("command", ["chat", "explore"])
+def test_other_files_are_neither_opened_nor_overwritten(coin, tmp_path, command):
+    path = tmp_path / "notes.json"
+    path.write_text('{"mine": 1}')
+    dial(command, "-m", coin, "--open", path).fails(2, f"not a dial-{command} file")
+    dial(command, "-m", coin, "--save", path).fails(2, "choose another name")
+    path.write_text(json.dumps({"format": f"dial-{command}", "version": 1}))
+    dial(command, "-m", coin, "--open", path).fails(2, "damaged")
+    path.write_text(json.dumps({"format": f"dial-{command}", "version": 99}))
+    dial(command, "-m", coin, "--open", path).fails(2, "upgrade")
+
+
+def test_a_version_1_chat_opens_whole(tmp_path):
+    released = ROOT / "tests/formats/chat-1.json"
+    Conversation.open(released).save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(released.read_text())

@@ -1,0 +1,117 @@
+"""A real two-node Ray cluster, on loopback, with the dashboard and usage reporting off."""
+
+import ipaddress
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from dial.studies.cluster import loopback_environment
+from harness import dial, run, start, wait_until
+from test_batch import timeless
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address = f"127.0.0.1:{port}"
+    variables = loopback_environment(tmp_path_factory.mktemp("home"))
+    ray = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1"]
+    ray += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
+    roles = [["--head", f"--port={port}", "--include-dashboard=false"], [f"--address={address}"]]
+    nodes = []
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        try:
+            for role in roles:
+                pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+                unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
+                nodes.append(subprocess.Popen(ray + role, env=unbuffered, **pipes))
+                assert any("Ray runtime started" in line for line in nodes[-1].stdout)
+            yield address
+        finally:
+            for process in [p for node in nodes for p in family(node.pid)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+def family(pid):
+    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+
+
+def busy_workers():
+    found = []
+    for process in family(os.getpid()):
+        with suppress(psutil.NoSuchProcess):
+            found += [process] * "".join(process.cmdline()).startswith("ray::_work")
+    return found
+
+
+def assert_only_loopback(processes):
+    ends = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            for connection in process.net_connections():
+                ends |= {end.ip for end in (connection.laddr, connection.raddr) if end}
+    assert ends
+    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in ends), ends
+
+
+@pytest.fixture
+def job(tmp_path, random_path):
+    (tmp_path / "in.txt").write_text("".join(f"prompt {n}\n" for n in range(300)))
+    options = ["--seed", 1, "-n", 80, "--regex", "[a-z ]{60}"]
+    return ["batch", tmp_path / "in.txt", "-m", random_path, *options]
+
+
+def test_a_batch_is_the_same_although_a_worker_is_killed(address, job):
+    with start(*job, "--ray", address) as process:
+        first = process.stdout.readline()
+        wait_until(lambda: len(busy_workers()) == 2, "both nodes to work")
+        busy_workers()[0].send_signal(signal.SIGKILL)
+        assert_only_loopback(family(os.getpid())[1:])
+        records = [json.loads(line) for line in (first, *process.stdout)]
+    assert process.returncode == 0
+    assert timeless(records) == timeless(dial(*job).lines)
+
+
+def test_a_sweep_is_the_same(address, random_path):
+    words = [
+        "sweep",
+        "-m",
+        random_path,
+        "go",
+        "--seed",
+        1,
+        "-n",
+        9,
+        "--samples",
+        40,
+        "--format",
+        "json",
+    ]
+    there, here = dial(*words, "--ray", address).json, dial(*words).json
+    assert (timeless(there["runs"]), there["rows"]) == (timeless(here["runs"]), here["rows"])
+
+
+def test_a_local_cluster_listens_on_loopback_only(job):
+    with start(*job, "--ray", "local") as process:
+        first = process.stdout.readline()
+        assert_only_loopback(family(process.pid))
+        records = [json.loads(line) for line in (first, *process.stdout)]
+        assert process.stderr.read() == b""
+    assert timeless(records) == timeless(dial(*job).lines)
+
+
+def test_without_the_extra_one_line_says_how_to_install_it():
+    script = "import sys; sys.modules['ray'] = None; from dial_cli.main import main; main()"
+    run([sys.executable, "-c", script, "batch", "-", "--ray", "local"]).fails(2, "dial-llm[ray]")

@@ -1,0 +1,125 @@
+import asyncio
+import json
+
+import pytest
+
+from dial import InputError, Model, Sampler
+from dial.studies.exploration import Exploration
+from dial.studies.recipe import Recipe
+from dial_cli.explorer import Explorer
+from harness import ROOT, Terminal, dial
+
+
+class Hands:
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.tree = app, pilot, app.exploration
+
+    async def press(self, *keys):
+        """Press each key, and wait until the app is at rest."""
+        for key in keys:
+            await self.pilot.press(key)
+            async with asyncio.timeout(60):
+                while self.app.view.running or not (self.app.view.step or self.tree.cursor.finish):
+                    await asyncio.sleep(0.005)
+
+    @property
+    def table(self):
+        return self.app.view.step.table
+
+
+def explore(path, script, sampler=None, pace=None, max_tokens=12):
+    async def drive(tree):
+        app = Explorer(tree, 10, pace, None)
+        async with app.run_test() as pilot:
+            hands = Hands(app, pilot)
+            await hands.press("home")
+            await script(hands)
+
+    with Model.load(path) as model:
+        tree = Exploration(model.name, "go", sampler or Sampler(), Recipe(1, max_tokens))
+        tree.attach(model)
+        asyncio.run(drive(tree))
+
+
+def test_running_stepping_and_rewinding_all_write_what_generate_writes(random_path):
+    sampler = Sampler(temp=1, repeat_penalty=1.3, dry=1, xtc=0.5)
+    with Model.load(random_path) as model:
+        expected = [step.id for step in model.generate("go", sampler, seed=1, max_tokens=12)]
+
+    async def script(hands):
+        for keys in (["space"], ["left"] * 5 + ["space"], ["home", "n", "n", "n", "space"]):
+            await hands.press(*keys)
+            assert [node.id for node in hands.tree.path] == expected
+        assert len(hands.tree.nodes) == len(expected) + 1
+
+    explore(random_path, script, sampler)
+
+
+def test_turning_the_dial_while_paused_needs_no_decode(coin):
+    async def script(hands):
+        decoded = hands.tree.model.tree.decoded
+        await hands.press("plus", "plus", "plus")
+        assert hands.table.candidates[0].p == pytest.approx(0.75, abs=1e-3)
+        await hands.press(*["left_square_bracket"] * 4)
+        assert (hands.table.kept, hands.table.chosen.piece) == (1, "heads")
+        assert hands.tree.model.tree.decoded == decoded
+
+    explore(coin, script)
+
+
+def test_turning_the_dial_while_running_takes_effect(endless):
+    async def script(hands):
+        await hands.pilot.press("space", *["minus"] * 7)
+        turned_at = len(hands.tree.path)
+        while len(hands.tree.path) < turned_at + 20:
+            await asyncio.sleep(0.01)
+        await hands.press("space")
+        assert {node.piece for node in hands.tree.path[turned_at:]} == {" la"}
+
+    explore(endless, script, pace=100, max_tokens=10_000)
+
+
+def test_a_cut_candidate_and_typed_words_make_branches_that_stay_reachable(coin):
+    async def script(hands):
+        await hands.press("space")
+        assert hands.tree.text == "heads"
+        await hands.press("home", "down", "enter", "t", "space", "q", "enter")
+        assert hands.tree.text == "tails q"
+        await hands.press("b", "end")
+        assert hands.tree.text == "heads"
+        await hands.press("b", "end")
+        assert hands.tree.text == "tails q"
+
+    explore(coin, script, Sampler(top_k=1))
+
+
+def test_on_a_terminal_a_tree_is_saved_opened_and_printed(coin, tmp_path):
+    saved = tmp_path / "tree.json"
+    screen = Terminal("explore", "-m", coin, "go", "--temp", 0, "--save", saved)
+    screen.see("paused", "q quit", "tails").press(" ").see("ended").press("\x1b[H").see(
+        "token 0", "◀"
+    )
+    screen.press("\x1b[B\r").see("token 1").press("q")
+    assert screen.finish() == 0
+    assert screen.raw.endswith(b"tails\r\n")
+    again = Terminal("explore", "--open", saved, size=(44, 20)).see("tails▌", "T 0")
+    assert (
+        again.press("b").see("branch 1/2").press("\x1b[F").see("ended").press("\x03").finish()
+        == 130
+    )
+    assert again.raw.endswith(b"heads\r\n")
+
+
+def test_it_needs_a_terminal(coin):
+    dial("explore", "-m", coin, "go").fails(2, "terminal")
+
+
+def test_a_version_1_tree_opens_whole_and_only_with_its_vocabulary(tmp_path, coin, real):
+    released = ROOT / "tests/formats/explore-1.json"
+    tree = Exploration.open(released)
+    tree.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(released.read_text())
+    tree.attach(real)
+    assert tree.text == "The Nile"
+    with Model.load(coin) as other, pytest.raises(InputError, match="tokens differ"):
+        tree.attach(other)

@@ -1,0 +1,114 @@
+"""Whatever the schedule, a prefix's logits are those of a fresh run."""
+
+import random
+
+import numpy as np
+import pytest
+
+import tiny
+from dial import DialError, Model, Run, Sampler
+from dial.engine import tree as tree_module
+from dial.engine.prompt import Prompt
+
+
+def fresh_logits(path, prompt, written):
+    with Model.load(path, threads=1) as model:
+        prefix = model.tree.root.reading(prompt)
+        for token in (*written, None):
+            ((_, logits),) = model.tree.logits([prefix])
+            if token is None:
+                return logits.copy()
+            prefix = prefix.then(token)
+    return None
+
+
+def scramble(model, seed):
+    """Fork, join, rewind and guess at random. Returns each request with its logits."""
+    chance = random.Random(seed)
+
+    def tokens(count):
+        return [chance.randrange(3) for _ in range(count)]
+
+    opening = tokens(100)
+    prompts = [Prompt.of(opening + tokens(n), cut) for n in (1, 28, 29, 200) for cut in (0, 100)]
+    live, seen = [(prompts[0], ())], {}
+    for _ in range(70):
+        for _ in range(chance.choice([1, 2, 12])):
+            prompt, written = chance.choice(live)
+            moves = [
+                (chance.choice(prompts), ()),
+                (prompt, written[: chance.randrange(len(written) + 1)]),
+                (prompt, (*written, *tokens(chance.randrange(1, 9)))),
+            ]
+            live.append(chance.choice(moves))
+        live = chance.sample(live, min(len(live), chance.choice([3, 40, 40, 40])))
+        asked = {model.tree.root.reading(p).along(w): (p, w) for p, w in live}
+        answered = [(asked[prefix], logits.copy()) for prefix, logits in model.tree.logits(asked)]
+        assert len(answered) == len(asked)
+        seen.update(answered)
+        live = [(prompt, (*written, *tokens(1))) for prompt, written in live]
+    return [*chance.sample(list(seen.items()), 15), *answered[:10]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "quant", "seed"),
+    [("llama", "Q8_0", 0), ("llama", "Q8_0", 1), ("llama", "Q4_0", 2), ("gemma2", "Q8_0", 3)],
+)
+def test_logits_are_the_same_bit_for_bit(tmp_path, kind, quant, seed):
+    path = tiny.random_model(tmp_path / "random.gguf", kind, quant)
+    with Model.load(path, threads=2) as model:
+        for request, logits in scramble(model, seed):
+            assert np.array_equal(logits, fresh_logits(path, *request))
+
+
+def test_a_recurrent_model_reads_again_where_it_cannot_rewind(tmp_path):
+    path = tiny.random_model(tmp_path / "random.gguf", "mamba")
+    with Model.load(path) as model:
+        assert not model.guess_ahead
+        for request, logits in scramble(model, 4):
+            assert np.allclose(logits, fresh_logits(path, *request), atol=1e-2)
+
+
+def texts(model, runs):
+    found = {step.run: list(step.result.ids) for step in model.steps(runs) if step.result}
+    return [found[number] for number in range(len(runs))]
+
+
+def test_each_distinct_prefix_is_decoded_once(random_path):
+    with Model.load(random_path) as model:
+        prompt = model.prompt("x" * 200)
+        runs = [Run(prompt, Sampler(top_k=2), seed, 6) for seed in range(300)]
+        written = texts(model, runs)
+        prefixes = {tuple(ids[:end]) for ids in written for end in range(1, len(ids))}
+        assert len(prefixes) > 10
+        assert model.tree.decoded == len(prompt.tokens) + len(prefixes)
+
+
+def test_a_shared_system_message_is_read_once(random_path):
+    with Model.load(random_path) as model:
+        prompts = [model.prompt(f"question {n}", system="s" * 300) for n in range(100)]
+        texts(model, [Run(prompt, Sampler(), 0, 1) for prompt in prompts])
+        assert model.tree.decoded < len(prompts[0].tokens) + 100 * 20
+
+
+def test_runs_wait_for_room_and_still_replay(random_path, monkeypatch):
+    monkeypatch.setattr(tree_module, "_CELLS", 400)
+    with Model.load(random_path) as model:
+        runs = [Run(model.prompt(f"{n} " * 30), Sampler(temp=2), n, 120) for n in range(12)]
+        assert texts(model, runs) == [texts(model, [run])[0] for run in runs]
+
+
+def test_two_generators_can_share_a_model(random_path):
+    with Model.load(random_path) as model:
+        alone = [[s.id for s in model.generate(text, seed=1, max_tokens=20)] for text in "ab"]
+        both = zip(*(model.generate(text, seed=1, max_tokens=20) for text in "ab"), strict=True)
+        assert [(a.id, b.id) for a, b in both] == list(zip(*alone, strict=True))
+
+
+def test_a_closed_model_is_an_error_and_not_a_crash(random_path):
+    with Model.load(random_path) as model:
+        steps = model.generate("a")
+    with pytest.raises(DialError, match="closed"):
+        next(steps)
+    with pytest.raises(DialError, match="closed"):
+        model.generate("a")

@@ -1,0 +1,149 @@
+"""Real GGUF models, small enough for llama.cpp to load in milliseconds.
+
+A table model is a one-layer Llama whose layer is all zeros, so its logits depend on the last
+token alone and a test knows the exact right answer. Prompts are read one byte per token, and a
+token with no row is followed by END. A random model attends to its whole context, so only it can
+catch a wrong fork or rewind.
+"""
+
+import gguf
+import numpy as np
+
+END, TURN_START, TURN_END = CONTROL = b"<|endoftext|>", b"<|im_start|>", b"<|im_end|>"
+IMPOSSIBLE = -1e4
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+BASE = [*(bytes([byte]) for byte in range(256)), *CONTROL, b"\x00\x00"]
+
+
+def table_model(path, table, context=512, template=None, metadata=None, bos=False, **options):
+    """`table[a][b]` is the probability that token `b` follows token `a`."""
+    named = [token for before, row in table.items() for token in (before, *row)]
+    vocabulary = list(dict.fromkeys([*BASE, *named]))
+    width = -(-len(vocabulary) // 64) * 64
+    logits = np.full((len(vocabulary), width), IMPOSSIBLE)
+    for column, before in enumerate(vocabulary):
+        for after, probability in table.get(before, {END: 1.0}).items():
+            logits[vocabulary.index(after), column] = np.log(probability)
+    tensors = {
+        "token_embd": np.eye(len(vocabulary), width),
+        "output_norm": np.full(width, width**-0.5),  # undoes the RMS norm of a one-hot vector
+        "output": logits,
+        **_attention_layer(0, width, np.zeros),
+    }
+    writer = _writer(path, options.pop("architecture", "llama"), context, width, 1, **options)
+    _add_tokenizer(writer, vocabulary, template, bos)
+    for key, value in (metadata or {}).items():
+        if isinstance(value, list):
+            writer.add_array(key, value)
+        else:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    return _finish(writer, tensors, path)
+
+
+def random_model(path, kind="llama", quant="Q8_0"):
+    """`kind` is llama, gemma2 (a sliding window) or mamba (recurrent)."""
+    random, width, layers = np.random.default_rng(0), 128, 2
+
+    def noise(shape):
+        return random.normal(0, 1.5 / shape[-1] ** 0.5, shape)
+
+    tensors = {"token_embd": noise((len(BASE), width)) * 3, "output_norm": np.ones(width)}
+    writer = _writer(path, kind, 4096, width, layers)
+    for layer in range(layers):
+        make = _mamba_layer if kind == "mamba" else _attention_layer
+        tensors |= make(layer, width, noise)
+        if kind == "gemma2":
+            norms = ("post_attention_norm", "post_ffw_norm")
+            tensors |= {f"blk.{layer}.{norm}": np.ones(width) for norm in norms}
+    if kind == "gemma2":
+        writer.add_sliding_window(16)
+    else:
+        tensors["output"] = noise((len(BASE), width))
+        tensors["output"][256:259] = 0  # so that it seldom ends
+    if kind == "mamba":
+        writer.add_ssm_conv_kernel(4)
+        writer.add_ssm_inner_size(2 * width)
+        writer.add_ssm_state_size(16)
+        writer.add_ssm_time_step_rank(8)
+        quant = None
+    else:
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
+    _add_tokenizer(writer, BASE, CHATML, bos=False)
+    return _finish(writer, tensors, path, quant)
+
+
+def _attention_layer(layer, width, fill):
+    shapes = {
+        "attn_q": (width, width),
+        "attn_k": (64, width),
+        "attn_v": (64, width),
+        "attn_output": (width, width),
+        "ffn_gate": (32, width),
+        "ffn_up": (32, width),
+        "ffn_down": (width, 32),
+    }
+    norms = {f"blk.{layer}.{name}": np.ones(width) for name in ("attn_norm", "ffn_norm")}
+    return norms | {f"blk.{layer}.{name}": fill(shape) for name, shape in shapes.items()}
+
+
+def _mamba_layer(layer, width, fill):
+    inner = 2 * width
+    tensors = {
+        "attn_norm": np.ones(width),
+        "ssm_in": fill((2 * inner, width)),
+        "ssm_conv1d": fill((inner, 4)),
+        "ssm_conv1d.bias": np.zeros(inner),
+        "ssm_x": fill((40, inner)),
+        "ssm_dt": fill((inner, 8)),
+        "ssm_dt.bias": np.zeros(inner),
+        "ssm_a": np.full((inner, 16), -0.1),
+        "ssm_d": np.ones(inner),
+        "ssm_out": fill((width, inner)),
+    }
+    return {f"blk.{layer}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _writer(path, architecture, context, width, layers, **options):
+    writer = gguf.GGUFWriter(path, architecture, **options)
+    writer.add_name("tiny")
+    writer.add_context_length(context)
+    writer.add_embedding_length(width)
+    writer.add_block_count(layers)
+    writer.add_feed_forward_length(32)
+    if architecture != "mamba":
+        writer.add_head_count(width // 64)
+        writer.add_head_count_kv(1)
+    writer.add_layer_norm_rms_eps(1e-12)
+    return writer
+
+
+def _add_tokenizer(writer, vocabulary, template, bos):
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    hidden = [byte for byte in range(256) if byte not in printable]
+    letter = {b: chr(b) for b in printable} | {b: chr(256 + i) for i, b in enumerate(hidden)}
+    kinds = gguf.TokenType
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(["".join(letter[byte] for byte in token) for token in vocabulary])
+    writer.add_token_types([kinds.CONTROL if t in CONTROL else kinds.NORMAL for t in vocabulary])
+    writer.add_token_merges([f"{letter[0]} {letter[0]}"])  # llama.cpp wants at least one merge
+    writer.add_bos_token_id(vocabulary.index(END))
+    writer.add_eos_token_id(vocabulary.index(END))
+    writer.add_add_bos_token(bos)
+    if template:
+        writer.add_chat_template(template)
+
+
+def _finish(writer, tensors, path, quant=None):
+    for name, tensor in tensors.items():
+        name += "" if name.endswith(("bias", "ssm_a", "ssm_d")) else ".weight"
+        kind = gguf.GGMLQuantizationType[quant if quant and tensor.ndim == 2 else "F32"]
+        writer.add_tensor(name, gguf.quantize(tensor.astype(np.float32), kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
