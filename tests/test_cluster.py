@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -17,31 +16,29 @@ from dial.studies.cluster import loopback_environment
 from harness import dial, run, start, wait_until
 from test_batch import timeless
 
+TWO_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(num_cpus=1, include_dashboard=False, node_ip_address="127.0.0.1")
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address = f"127.0.0.1:{port}"
-    variables = loopback_environment(tmp_path_factory.mktemp("home"))
-    ray = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1"]
-    ray += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
-    roles = [["--head", f"--port={port}", "--include-dashboard=false"], [f"--address={address}"]]
-    nodes = []
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in variables.items():
+        for name, value in loopback_environment(tmp_path_factory.mktemp("home")).items():
             patch.setenv(name, value)
-        try:
-            for role in roles:
-                pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-                unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
-                nodes.append(subprocess.Popen(ray + role, env=unbuffered, **pipes))
-                assert any("Ray runtime started" in line for line in nodes[-1].stdout)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", TWO_NODES], **pipes) as cluster:
+            address = cluster.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
             yield address
-        finally:
-            for process in [p for node in nodes for p in family(node.pid)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
 
 
 def family(pid):
@@ -110,6 +107,13 @@ def test_a_local_cluster_listens_on_loopback_only(job):
         records = [json.loads(line) for line in (first, *process.stdout)]
         assert process.stderr.read() == b""
     assert timeless(records) == timeless(dial(*job).lines)
+
+
+def test_a_wrong_address_is_refused_at_once(job):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        dial(*job, "--ray", f"127.0.0.1:{closed.getsockname()[1]}").fails(1, "no Ray cluster")
+    dial(*job, "--ray", "yes").fails(2, "HOST:PORT")
 
 
 def test_without_the_extra_one_line_says_how_to_install_it():

@@ -2,12 +2,15 @@
 
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import TextIO
 
 from dial import jsonio
 
 _OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 _quiet = False
+_reserved: list[TextIO] = []
 
 
 class ReaderLeft(Exception):  # not an OSError, which Typer would turn into exit code 1
@@ -25,11 +28,23 @@ def _picture(character: str) -> str:
 
 def write(text: str, styled: bool = False) -> None:
     """A pipe gets the text exactly. `styled` text has been made safe already."""
+    stdout = _reserved[0] if _reserved else sys.stdout
     try:
-        sys.stdout.write(visible(text) if not styled and sys.stdout.isatty() else text)
-        sys.stdout.flush()
+        stdout.write(visible(text) if not styled and stdout.isatty() else text)
+        stdout.flush()
     except BrokenPipeError as error:
         raise ReaderLeft from error
+
+
+@contextmanager
+def reserved() -> Iterator[None]:
+    """Keep stdout for `write` alone. What a library prints there goes to stderr."""
+    _reserved.append(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _reserved.pop()
 
 
 def write_json(value: object) -> None:

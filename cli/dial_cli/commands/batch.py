@@ -75,10 +75,10 @@ def batch(
             job = study.describe(model, recipe, sampler)
             ledger.begin(job | {"template": template, "keep": keep, "input": digest}, cases)
         done, failures, cut_short = (ledger.done, ledger.failures, 0) if ledger else (0, 0, 0)
-        runner = stack.enter_context(model_options.runner(model, ray))
         count = stack.enter_context(
             counter("Answering", lines, bool(ledger) or not sys.stdout.isatty())
         )
+        runner = stack.enter_context(model_options.runner(model, ray))
         feed = study.Feed(cases, slow=digest is None)
         for case, record in study.batch(model, runner, feed, recipe, sampler, keep):
             if ledger:

@@ -92,8 +92,8 @@ def sweep(
         streamed = format is Format.JSONL
         try:
             with (
-                model_options.runner(model, ray) as runner,
                 counter("Sampling", study.total, not (streamed and sys.stdout.isatty())) as count,
+                model_options.runner(model, ray) as runner,
             ):
                 for done, sample in enumerate(study.run(runner), 1):
                     count(done)

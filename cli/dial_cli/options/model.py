@@ -13,6 +13,7 @@ import typer
 from dial import defaults, files
 from dial.errors import InputError
 from dial.models import inspect, names
+from dial_cli import streams
 from dial_cli.views.progress import downloads
 
 if TYPE_CHECKING:
@@ -108,7 +109,8 @@ class ModelOptions:
         else:
             from dial.studies.cluster import connect
 
-            with connect(ray, model, self.threads, self.gpu_layers) as cluster:
+            # Ray announces the death of a worker on stdout.
+            with streams.reserved(), connect(ray, model, self.threads, self.gpu_layers) as cluster:
                 yield cluster
 
 

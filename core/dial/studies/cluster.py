@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+import secrets
 import site
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from dial import __version__
 from dial.engine.model import Model
@@ -132,16 +135,32 @@ def connect(
             home = stack.enter_context(tempfile.TemporaryDirectory(prefix="dial-ray-"))
             stack.enter_context(_environment(loopback_environment(Path(home))))
             options |= {"include_dashboard": False, "num_cpus": model.threads}
-        stack.enter_context(_environment({"RAY_BACKEND_LOG_LEVEL": "error"}))
+        elif address != "auto":
+            _knock(address)
         import ray
 
         stack.callback(ray.shutdown)
         try:
             ray.init(address, **options)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             cause = str(error).partition("\n")[0]
             raise DialError(f"cannot use the Ray cluster at {address}: {cause}") from error
         yield Cluster(ray, model, threads, gpu_layers)
+
+
+def _knock(address: str) -> None:
+    """Ray itself would keep trying a wrong address for many minutes."""
+    try:
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if not place.hostname or not place.port:
+            raise ValueError
+        socket.create_connection((place.hostname, place.port), timeout=10).close()
+    except ValueError as error:
+        raise InputError(f"--ray takes HOST:PORT, auto or local, not {address!r}.") from error
+    except OSError as error:
+        raise DialError(
+            f"no Ray cluster answers at {address}: {error.strerror or error}."
+        ) from error
 
 
 def loopback_environment(home: Path) -> dict[str, str]:
@@ -155,8 +174,10 @@ def loopback_environment(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "USERPROFILE": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's switch for loopback, on Linux too
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # else a head reports that reporting is off
     }
 
 
