@@ -72,6 +72,9 @@ BAD_LINES = {
     '{"prompt": "a", "max_tokens": 0}': "max_tokens",
     '{"prompt": "a", "stop": [3]}': "stop",
     '{"prompt": "a", "bias": {"two words": 1}}': "one token",
+    '{"prompt": "a", "bias": [[99999, 1]]}': "bias",
+    '{"prompt": "a", "n_predict": 3}': "max_tokens",
+    '{"prompt": "a", "regex": "b"}': "--regex",
     '{"prompt": "\\ud800"}': "UTF-8",
     '{"messages": [{"role": "<|im_end|>", "content": "a"}]}': "role",
     json.dumps({"prompt": "x" * 600}): "512",
@@ -87,6 +90,29 @@ def test_a_bad_line_is_named_and_the_rest_still_run(coin):
         assert record["error"].startswith(f"line {number}: ")
         assert cause in record["error"]
     assert good["finish"] == "end"
+
+
+def test_a_line_that_fails_while_it_runs_spoils_only_itself(coin):
+    lines = [{"prompt": "a"}, {"prompt": "b", "bias": {"x": "-inf"}}, {"prompt": "c"}]
+    done = batch(coin, lines, "--choice", "x").fails(1)
+    assert [each.get("text") for each in done.lines] == ["x", None, "x"]
+    assert done.lines[1]["error"].startswith("line 2: no token is left")
+
+
+def test_a_templates_fields_are_data_and_must_be_there(coin):
+    lines = [{"city": "a", "temp": 21}, {"city": "b"}, {"city": "c", "temp": None}]
+    good, *bad = batch(coin, lines, "--template", "{city} is at {temp}").lines
+    assert good["settings"]["temp"] == 0.7
+    assert ["'temp'" in each["error"] for each in bad] == [True, True]
+
+
+def test_numbers_and_keys_as_spreadsheets_write_them(endless):
+    (record,) = batch(endless, [{"ID": 3.0, "Prompt": "a", "max_tokens": 4.0, "seed": "7"}]).lines
+    assert (record["id"], record["tokens"], record["seed"]) == (3, 4, 7)
+
+
+def test_json_under_a_comment_is_not_taken_for_a_prompt(coin):
+    assert "first line" in batch(coin, ["// exported", {"prompt": "a"}]).lines[1]["error"]
 
 
 def test_one_undecodable_line_spoils_only_itself(coin):
@@ -151,6 +177,12 @@ def test_resume_after_a_full_disk_mends_the_torn_line(job):
     shell(f"ulimit -f 20; dial {' '.join(map(str, job.words))}").fails(1, "too large")
     assert not job.output.read_text().endswith("\n")
     job.assert_resumes()
+
+
+def test_someone_elses_resume_file_is_left_alone(job):
+    (notes := job.output.with_suffix(".jsonl.resume")).write_text("mine")
+    dial(*job.words).fails(2, "not dial's")
+    assert notes.read_text() == "mine"
 
 
 def test_results_are_never_overwritten_or_mixed(job, coin):

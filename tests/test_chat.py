@@ -45,6 +45,16 @@ def test_a_saved_chat_goes_on_as_it_was_set(endless, tmp_path):
     assert opened | {"seconds": 0} == straight | {"seconds": 0}
 
 
+def test_an_earlier_chat_is_not_saved_over(coin, tmp_path):
+    saved, copy = tmp_path / "chat.json", tmp_path / "copy.json"
+    dial("chat", "-m", coin.name, "--save", saved, stdin=f"a\n/save {copy}\nb\n", cwd=coin.parent)
+    dial("chat", "-m", coin, "--save", saved, stdin="/help").fails(2, "--open")
+    dial("chat", "-m", coin, stdin=f"/save {saved}").fails(1, "exists")
+    assert (len(messages(saved)), len(messages(copy))) == (4, 2)
+    dial("chat", "--open", saved, "--save", saved, stdin="c")
+    assert len(messages(saved)) == 6
+
+
 def test_only_the_new_part_is_read(real_path):
     with Model.load(real_path, guess_ahead=False) as model:
         chat = Conversation(model.name, Sampler(temp=0), Recipe(seed=1, max_tokens=90))
@@ -59,7 +69,7 @@ def test_a_full_context_is_said_and_nothing_is_trimmed(coin, tmp_path):
     done = dial(
         "chat", "-m", coin, "--ctx", 60, "--temp", 0, "--save", saved, stdin=f"a\n{'b' * 50}"
     )
-    done.fails(1, "context of 60")
+    done.fails(1, "context of 60", "/undo")
     assert messages(saved) == ["a", "heads"]
 
 

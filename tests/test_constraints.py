@@ -41,6 +41,7 @@ def test_half_a_document_is_exit_1(random_path):
     dial("generate", "go", *options, "-n", 5).fails(1, "incomplete")
     dial("compare", "go", *options, "-n", 5).fails(1, "constraint")
     assert dial("batch", "-", *options, "-n", 5, stdin="go").fails(1).lines[0]["complete"] is False
+    assert "Nothing passed" in dial("sweep", "go", *options, "-n", 5, "--expect", ".").stdout
     assert dial("generate", "go", *options, "-n", 6).code == 0
 
 
@@ -65,6 +66,10 @@ def test_choices_are_probabilities_of_whole_labels(model_with):
         (["--schema", '{"properties": {"a": {"type": "text"}}}'], "$.properties.a.type"),
         (["--schema", '{"items": {"type": "array", "uniqueItems": true}}'], "$.items.uniqueItems"),
         (["--schema", '{"type": }'], "column 10"),
+        (["--schema", '{"items": {"type": "string", "format": "foo"}}'], "$.items.format"),
+        (["--schema", '{"items": {"$ref": "#/gone"}}'], "$.items.$ref"),
+        (["--schema", '{"const": 9007199254740993}'], "$.const"),
+        (["--schema", '{"$schema": 5}'], "$.$schema"),
         (["--schema", "absent.json"], "absent.json"),
         (["--regex", "a(b"], "unclosed group"),
         (["--regex", "a", "--choice", "a"], "only one"),

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import signal
 
 import pytest
 
@@ -108,6 +109,21 @@ def test_on_a_terminal_a_tree_is_saved_opened_and_printed(coin, tmp_path):
         == 130
     )
     assert again.raw.endswith(b"heads\r\n")
+
+
+def test_keys_that_arrive_together_all_count_even_on_a_tiny_screen(coin):
+    screen = Terminal("explore", "-m", coin, "go", "--temp", 0, size=(40, 12)).see("heads")
+    assert screen.press("n\x1b[D\x1b[B\rt q\x1b[200~1\n2\x1b[201~\rq").finish() == 0
+    assert screen.raw.endswith(b"tails q1\r\n2\r\n")
+
+
+def test_a_hangup_saves_the_tree_and_more_room_lets_it_go_on(endless, tmp_path):
+    saved = tmp_path / "tree.json"
+    screen = Terminal("explore", "-m", endless, "go", "-n", 5, "--save", saved)
+    screen.see("paused").press(" ").see("hit the limit").child.kill(signal.SIGHUP)
+    screen.finish()
+    again = Terminal("explore", "--open", saved, "-n", 9).see("paused", "token 5")
+    assert again.press(" ").see("hit the limit", "token 9").press("q").finish() == 0
 
 
 def test_it_needs_a_terminal(coin):

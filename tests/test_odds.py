@@ -51,6 +51,11 @@ def test_a_larger_budget_leaves_less_unsearched(endless):
     assert left[1] == pytest.approx(0, abs=1e-9)
 
 
+def test_a_small_budget_still_reaches_the_frozen_answer(endless):
+    answers, _ = odds(endless, "go", "-n", 30, "--budget", 40, "--temp", "0,1")
+    assert answers[" la" * 30][0] == 1
+
+
 def test_odds_agree_with_a_sweeps_frequencies(real_path):
     common = ["Is the sun hot? Say yes or no.", "-n", 3, "--temp", 1, "--repeat-penalty", 1.2]
     answers, _ = odds(real_path, *common, "--answers", 5, "--budget", 100)

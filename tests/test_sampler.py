@@ -135,6 +135,7 @@ def test_sampling_needs_no_llama_cpp():
         ("0:0.3:0.1", [0, 0.1, 0.2, 0.3]),
         ("1:0:-0.5,2", [1, 0.5, 0, 2]),
         ("0,1", [0, 1]),
+        ("0,1,2,5", [0, 1, 2, 5]),
         ("0,7.0", [0, 7]),
     ],
 )
@@ -142,7 +143,9 @@ def test_lists_and_inclusive_ranges(text, values):
     assert [float(value) for value in grid.spread(text, "temp")] == values
 
 
-@pytest.mark.parametrize("text", ["0,7", "1,25", "0:1", "0:1:0", "1:0:1", "0:inf:1", "0:1:1e-30"])
+@pytest.mark.parametrize(
+    "text", ["0,7", "1,25", "0,7,1,3", "0:1", "0:1:0", "1:0:1", "0:inf:1", "0:1:1e-30"]
+)
 def test_lists_that_are_refused(text):
     with pytest.raises(InputError):
         grid.spread(text, "temp")

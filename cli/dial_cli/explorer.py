@@ -1,9 +1,12 @@
 """`explore`'s full-screen app. The model works on its own thread, so keys never wait for it."""
 
 import asyncio
+import re
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -13,19 +16,27 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.strip import Strip
 from textual.widget import Widget
-from textual.widgets import Input
 
 from dial.engine.row import Row
 from dial.engine.run import Step
 from dial.errors import DialError
 from dial.sampling.sampler import SETTINGS
 from dial.studies.exploration import Exploration
-from dial_cli.options.writing import unescape
+from dial_cli.options.writing import escape, unescape
 from dial_cli.views.explore import ExploreView
 from dial_cli.views.lines import Line
 
 T = TypeVar("T")
 _FRAME = 1 / 12  # seconds
+_FAR = 10**9
+_MOVES = {"left": -1, "right": 1, "shift+left": -10, "shift+right": 10, "home": -_FAR, "end": _FAR}
+_TURNS = {
+    "plus": ("temp", 0.1),
+    "equals_sign": ("temp", 0.1),
+    "minus": ("temp", -0.1),
+    "right_square_bracket": ("top_p", 0.05),
+    "left_square_bracket": ("top_p", -0.05),
+}
 _HOTTEST = 5  # the key goes on from here to inf
 
 
@@ -52,31 +63,8 @@ class Canvas(Widget):
 
 
 class Explorer(App[None]):
-    CSS = "Canvas { height: 1fr; } Input { display: none; }"
-    AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        ("space", "toggle_run"),
-        ("full_stop,n", "step"),
-        ("left", "move(-1)"),
-        ("right", "move(1)"),
-        ("shift+left", "move(-10)"),
-        ("shift+right", "move(10)"),
-        ("home", "move(-1_000_000_000)"),
-        ("end", "move(1_000_000_000)"),
-        ("up", "select(-1)"),
-        ("down", "select(1)"),
-        ("enter", "pick"),
-        ("plus,equals_sign", "turn('temp', 0.1)"),
-        ("minus", "turn('temp', -0.1)"),
-        ("right_square_bracket", "turn('top_p', 0.05)"),
-        ("left_square_bracket", "turn('top_p', -0.05)"),
-        ("b", "branch"),
-        ("t", "type"),
-        ("s", "save"),
-        ("q", "quit"),
-        Binding("ctrl+c", "interrupt", priority=True),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", priority=True)]
 
     def __init__(
         self, tree: Exploration, candidates: int, pace: float | None, path: Path | None
@@ -87,10 +75,24 @@ class Explorer(App[None]):
         self._candidates, self._pace, self._path = candidates, pace, path
         self._engine = ThreadPoolExecutor(max_workers=1)
         self._row: Row | None = None
-        self._owed_steps = 0
+        self._pressed: deque[tuple[str, str]] = deque()
         self._failure: BaseException | None = None
         self._canvas = Canvas(self.view.frame)
-        self._words = Input(placeholder="Your words, with any leading space. Esc cancels.")
+        self._table_keys: dict[str, Callable[[], None]] = {
+            "n": self._pick,
+            "enter": self._pick,
+            "up": partial(self.view.select, -1),
+            "down": partial(self.view.select, 1),
+        }
+        self._other_keys: dict[str, Callable[[], None]] = {
+            "space": self._run_or_pause,
+            **{key: partial(self._move, tokens) for key, tokens in _MOVES.items()},
+            **{key: partial(self._turn, *turn) for key, turn in _TURNS.items()},
+            "b": self._branch,
+            "t": self._begin_typing,
+            "s": self._save,
+            "q": self.exit,
+        }
 
     def explore(self) -> None:
         """Run until the user leaves."""
@@ -99,7 +101,7 @@ class Explorer(App[None]):
             raise self._failure
 
     def compose(self) -> ComposeResult:
-        yield from (self._canvas, self._words)
+        yield self._canvas
 
     def on_mount(self) -> None:
         self._settle()
@@ -107,7 +109,40 @@ class Explorer(App[None]):
     def on_unmount(self) -> None:
         self._engine.shutdown(cancel_futures=True)  # the model must not close under a decode
 
+    def action_interrupt(self) -> None:
+        self._failure = KeyboardInterrupt()
+        self.exit()
+
+    def on_key(self, event: events.Key) -> None:
+        self._pressed.append((event.key, event.character or "" if event.is_printable else ""))
+        self._obey()
+
+    def on_paste(self, event: events.Paste) -> None:
+        self._pressed.append(("paste", escape(re.sub("\r\n?", "\n", event.text))))
+        self._obey()
+
+    def _obey(self) -> None:
+        """Act on keys in the order pressed. One that needs the table waits until there is one."""
+        while self._pressed:
+            key, text = self._pressed[0]
+            self.view.note = ""
+            if self.view.typing is not None:
+                self._edit(self.view.typing, key, text)
+            elif key not in self._table_keys:
+                self._other_keys.get(key, lambda: None)()
+            elif self.view.running:
+                self._settle()
+                break
+            elif self._row:
+                self._table_keys[key]()
+            elif not self.exploration.cursor.finish:
+                break
+            self._pressed.popleft()
+        self._canvas.redraw()
+
     def _start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Begin this work, and drop whatever the model was doing."""
+
         async def guarded() -> None:
             try:
                 await work()
@@ -116,30 +151,22 @@ class Explorer(App[None]):
                 self.exit()
 
         self.run_worker(guarded, exclusive=True)  # type: ignore[arg-type]
-        self._canvas.redraw()
 
     async def _ask(self, job: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._engine, job)
 
     def _settle(self) -> None:
         """Pause at the cursor, and fetch the logits there."""
-        self.view.running, self.view.note, self._row = False, "", None
+        self.view.running, self._row = False, None
         self._show(None)
         self._start(self._look)
 
     async def _look(self) -> None:
         tree = self.exploration
-        while not tree.cursor.finish:
-            run = tree.run()
-            self._row = await self._ask(lambda run=run: tree.model.row(run))  # type: ignore[misc]
-            if not self._owed_steps:
-                self._show(tree.preview(self._row, self._candidates))
-                return
-            self._owed_steps -= 1
-            tree.follow(tree.preview(self._row, None))
-            self._row = None
-            self._canvas.redraw()
-        self._owed_steps = 0
+        if not tree.cursor.finish:
+            self._row = await self._ask(partial(tree.model.row, tree.run()))
+            self._show(tree.preview(self._row, self._candidates))
+        self._obey()
 
     async def _write(self) -> None:
         tree = self.exploration
@@ -158,54 +185,31 @@ class Explorer(App[None]):
         self.view.step, self.view.selected = step, None
         self._canvas.redraw()
 
-    def _tell(self, note: str) -> None:
-        self.view.note = note
-        self._canvas.redraw()
-
-    def action_toggle_run(self) -> None:
-        self._owed_steps = 0
+    def _run_or_pause(self) -> None:
         if self.view.running:
             self._settle()
         else:
-            self.view.running, self.view.note, self._row = True, "", None
+            self.view.running, self._row = True, None
             self._start(self._write)
 
-    def action_step(self) -> None:
-        if self._row:
-            self.exploration.follow(self.exploration.preview(self._row, None))
-            self._settle()
-        elif self.view.running:
-            self._settle()
-        else:
-            self._owed_steps += 1
-
-    def action_move(self, tokens: int) -> None:
-        self._owed_steps = 0
+    def _move(self, tokens: int) -> None:
         self.exploration.move(tokens)
         self._settle()
 
-    def action_branch(self) -> None:
+    def _branch(self) -> None:
         self.exploration.next_branch()
-        self.action_move(0)
-
-    def action_select(self, rows: int) -> None:
-        if self.view.running:
-            self._settle()
-        self.view.select(rows)
-        self._canvas.redraw()
-
-    def action_pick(self) -> None:
-        tree, token = self.exploration, self.view.selected
-        if not self._row or token is None:
-            self.action_step()
-            return
-        if self.view.is_forbidden(token):
-            self._tell("the constraint forbids that token")
-            return
-        tree.follow(tree.preview(self._row, None, token))
         self._settle()
 
-    def action_turn(self, name: str, change: float) -> None:
+    def _pick(self) -> None:
+        """Write the selected candidate, or else the one that the dice pick."""
+        tree, token = self.exploration, self.view.selected
+        if token is not None and self.view.is_forbidden(token):
+            self.view.note = "the constraint forbids that token"
+        elif self._row:
+            tree.follow(tree.preview(self._row, None, token))
+            self._settle()
+
+    def _turn(self, name: str, change: float) -> None:
         tree, setting = self.exploration, SETTINGS[name]
         value = round(min(getattr(tree.sampler, name), _HOTTEST - min(change, 0)) + change, 6)
         value = setting.high if value > _HOTTEST else min(max(value, setting.low), setting.high)
@@ -214,40 +218,30 @@ class Explorer(App[None]):
             self._start(self._write)
         elif self._row:
             self._show(tree.preview(self._row, self._candidates))
-        self._canvas.redraw()
 
-    def action_type(self) -> None:
-        self.action_move(0)
-        self._words.display = True
-        self.set_focus(self._words)
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        try:
-            self.exploration.type(unescape(event.value))
-        except DialError as error:
-            self._tell(str(error))
+    def _begin_typing(self) -> None:
+        self._settle()
+        if self.exploration.cursor.finish:
+            self.view.note = "the text has ended; walk back to type"
         else:
-            self._close_words()
+            self.view.typing = ""
+
+    def _edit(self, words: str, key: str, text: str) -> None:
+        if key == "enter":
+            try:
+                self.exploration.type(unescape(words))
+            except DialError as error:
+                self.view.note = str(error)
+                return
             self._settle()
+        edited = words[:-1] if key == "backspace" else words + text
+        self.view.typing = None if key in ("enter", "escape") else edited
 
-    def on_key(self, event: events.Key) -> None:
-        if event.key == "escape":
-            self._close_words()
-
-    def _close_words(self) -> None:
-        self._words.value, self._words.display = "", False
-        self.set_focus(None)
-
-    def action_save(self) -> None:
-        if not self._path:
-            self._tell("start with --save FILE to save")
-            return
+    def _save(self) -> None:
         try:
+            if not self._path:
+                raise DialError("start with --save FILE to save")
             self.exploration.save(self._path)
-            self._tell(f"saved to {self._path}")
+            self.view.note = f"saved to {self._path}"
         except (DialError, OSError) as error:
-            self._tell(str(error))
-
-    def action_interrupt(self) -> None:
-        self._failure = KeyboardInterrupt()
-        self.exit()
+            self.view.note = str(error)

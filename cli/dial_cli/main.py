@@ -17,7 +17,9 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # unwind, so that work is saved
+        if signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:  # nohup stays in force
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
         from dial_cli.app import run
 

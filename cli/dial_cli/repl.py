@@ -9,11 +9,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dial import files
+from dial import files, jsonio
 from dial.engine.run import Step
-from dial.errors import DialError, InputError
+from dial.errors import ContextFull, DialError, InputError
 from dial.sampling.sampler import ALIASES, SETTINGS, label
-from dial.studies.conversation import Conversation
+from dial.studies.conversation import KIND, Conversation
 from dial_cli import keyboard, streams
 from dial_cli.options.output import Display
 from dial_cli.options.sampling import Sampling
@@ -34,7 +34,7 @@ HELP = """\
 /exit                         leave, as Ctrl-D does
 Ctrl-C stops an answer. Alt-Enter starts a new line. // sends a leading slash.
 """
-_COMMAND = re.compile(r"/([a-z?][\w-]*)(?: (.*))?")
+_COMMAND = re.compile(r"/([a-z][\w-]*)(?:[ =](.*))?", re.IGNORECASE)
 
 
 class Repl:
@@ -43,11 +43,12 @@ class Repl:
         model: "Model",
         chat: Conversation,
         display: Display,
-        path: Path | None,
-        autosave: bool,
+        opened: Path | None,
+        autosave: Path | None,
     ) -> None:
         self._model, self._chat, self._display = model, chat, display
-        self._path, self._autosave = path, autosave
+        self._autosave = autosave
+        self._files = [path for path in (opened, autosave) if path]
         self._commands: dict[str, Callable[[str], None]] = {
             "help": lambda _: self._say(HELP.rstrip()),
             "settings": lambda _: self._say_settings(),
@@ -71,13 +72,14 @@ class Repl:
                 break
             try:
                 self._obey(line)
-                if self._autosave and self._path:
-                    self._chat.save(self._path)
+                if self._autosave:
+                    self._write(self._autosave)
             except KeyboardInterrupt:
                 if not self._typed:
                     raise
             except DialError as error:
-                streams.complain(str(error))
+                full = isinstance(error, ContextFull) and self._chat.messages
+                streams.complain(f"{error} /undo takes a turn back." if full else str(error))
                 failed = True
         if failed and not self._typed:
             raise DialError("not every line could be answered.")
@@ -104,7 +106,7 @@ class Repl:
         if not (command := _COMMAND.fullmatch(line.strip())):
             text = line[1:] if line.startswith("//") else line
             self._answer(self._chat.ask(self._model, text, self._display.table_size))
-        elif action := self._commands.get(label(command[1])):
+        elif action := self._commands.get(label(command[1].lower())):
             action(command[2] or "")
         else:
             near = get_close_matches(command[1], self._commands, n=1)
@@ -137,15 +139,19 @@ class Repl:
         self._say(f"Taken back; {words.count(len(self._chat.messages) // 2, 'turn')} left.")
 
     def _save(self, name: str) -> None:
-        path = Path(name.strip()).expanduser() if name.strip() else self._path
-        if not path:
+        if not name.strip() and not self._files:
             raise InputError("name the file, as in /save chat.json.")
+        path = files.expanded(name.strip()) if name.strip() else self._files[-1]
+        jsonio.check_unused(path, KIND, ours=self._files)
+        self._write(path)
+        self._files.append(path)
+        self._say(f"Saved to {path}.")
+
+    def _write(self, path: Path) -> None:
         try:
             self._chat.save(path)
         except OSError as error:
             raise DialError(f"cannot save {path}: {error.strerror}.") from error
-        self._path = path
-        self._say(f"Saved to {path}.")
 
     def _say_settings(self) -> None:
         self._say(f"{words.settings(self._chat.sampler)} · next seed {self._chat.recipe.seed}")

@@ -85,5 +85,5 @@ def _live(
             show(story.text())
         elif story.step and not display.on_screen:
             stage.console.print(as_block(story.frame(stage.console.width - 1, 1000)))
-        if display.on_screen:
+        if display.on_screen and (story.step or not isinstance(sys.exception(), DialError)):
             show(as_block(phrases(story.summary(), stage.console.width)))

@@ -1,4 +1,4 @@
-"""The two kinds of error. A message names the cause and, where there is one, the cure."""
+"""A message names the cause and, where there is one, the cure."""
 
 
 class DialError(Exception):
@@ -7,3 +7,7 @@ class DialError(Exception):
 
 class InputError(DialError, ValueError):
     """The job was asked for wrongly: a bad setting, prompt or file."""
+
+
+class ContextFull(InputError):
+    """The prompt leaves no room for an answer."""

@@ -15,7 +15,13 @@ from dial.defaults import MAX_TEXT_BYTES
 from dial.errors import InputError
 
 TOO_LARGE = f"is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB"
+PDF = re.compile(r"%PDF-\d\.\d")
 _UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+def expanded(name: str) -> Path:
+    """A path typed where no shell has expanded its `~/`."""
+    return Path(name).expanduser() if name.startswith("~/") else Path(name)
 
 
 def open_input(path: Path) -> BinaryIO:
@@ -85,7 +91,7 @@ def decode(data: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
 
 def checked(text: str, name: str) -> str:
     """Return `text` if it really is text."""
-    if text.startswith("%PDF-"):
+    if PDF.match(text):
         raise InputError(f"{name} is a PDF, not text; extract the text first, as pdftotext does.")
     if "\0" in text:
         raise InputError(

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,18 +46,19 @@ def loads(text: str, name: str) -> Any:
 
 
 def save(path: Path, kind: str, version: int, body: Json) -> None:
-    check_replaceable(path, kind)
     with files.replacing(path) as file:
         file.write(f"{dumps({'format': kind, 'version': version, **body})}\n".encode())
 
 
-def check_replaceable(path: Path, kind: str) -> None:
-    """A document replaces only an empty file, or one of its own kind."""
+def check_unused(path: Path, kind: str, ours: Iterable[Path | None]) -> None:
+    """Work is saved only to an empty place, or over a file of `ours`, which it continues."""
     files.check_writable(path)
     if path.exists() and path.stat().st_size:
-        with files.open_input(path) as file:
-            if f'"{kind}"'.encode() not in file.read(256):
-                raise InputError(f"{path} exists and is not a {kind} file; choose another name.")
+        if any(each and each.exists() and each.samefile(path) for each in ours):
+            return
+        raise InputError(
+            f"{path} exists; choose another name, or --open it if it is a {kind} file."
+        )
 
 
 @contextmanager

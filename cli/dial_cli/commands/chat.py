@@ -24,7 +24,7 @@ def chat(
     if recipe.raw:
         raise InputError("a chat needs a chat template, so it cannot be --raw.")
     if save:
-        jsonio.check_replaceable(save, KIND)
+        jsonio.check_unused(save, KIND, ours=[open])
     saved = Conversation.open(open) if open else None
     with model_options.load(saved.model_name if saved else defaults.MODEL) as model:
         if not model.chat_template:
@@ -32,5 +32,7 @@ def chat(
         (sampler,) = plan.samplers(model, saved.sampler if saved else None)
         if saved:
             recipe = recipe.over(saved.recipe, reseeded=seed is not None)
-        conversation = Conversation(model.name, sampler, recipe, saved.messages if saved else [])
-        Repl(model, conversation, display, save or open, autosave=bool(save)).run()
+        conversation = Conversation(
+            model.lasting_name, sampler, recipe, saved.messages if saved else []
+        )
+        Repl(model, conversation, display, open, autosave=save).run()

@@ -28,7 +28,7 @@ def explore(
     """Pause, turn the dial, rewind, and pick another token. Leaving prints the text."""
     plan, recipe = sampling.single(), writing.recipe(max_tokens, seed)
     if save:
-        jsonio.check_replaceable(save, KIND)
+        jsonio.check_unused(save, KIND, ours=[open])
     if open and (source.prompt is not None or source.file or writing != Writing()):
         raise InputError("a saved tree has its own prompt and frame; --open cannot change them.")
     saved = Exploration.open(open) if open else None
@@ -41,8 +41,9 @@ def explore(
         tree = saved or Exploration(model.name, text, sampler, recipe)
         tree.sampler, tree.recipe = sampler, recipe.over(tree.recipe, reseeded=seed is not None)
         source.cached(model, tree.attach(model))
+        model.row(tree.run())  # read the prompt here, where Ctrl-C can stop it
         try:
-            Explorer(tree, candidates, pace, save).explore()
+            Explorer(tree, candidates, pace, save or open).explore()
         finally:
             chosen = tree.text
             try:

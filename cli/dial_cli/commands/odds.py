@@ -1,4 +1,5 @@
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +11,9 @@ from dial_cli.options.sampling import Sampling
 from dial_cli.options.source import Source
 from dial_cli.options.writing import MaxTokens, Writing
 from dial_cli.views.progress import counter
+
+if TYPE_CHECKING:
+    from dial.studies.odds import Odds
 
 Answers = Annotated[
     int,
@@ -48,18 +52,26 @@ def odds(
     """
     plan, recipe = sampling.grid(defaults.ODDS_TEMPS), writing.recipe(max_tokens)
     text = source.read(recipe.raw)
-    with model_options.load() as model, counter("Searching", budget) as count:
+    with model_options.load() as model:
         from dial.studies.odds import Search
 
         samplers = plan.samplers(model)
         run = recipe.run(source.tokenized(model, recipe, text), samplers[0])
         search = Search(model, run, samplers, answers, budget)
-        for spent in search.run():
-            count(spent)
+        try:
+            with counter("Searching", budget) as count:
+                for spent in search.run():
+                    count(spent)
+        finally:
+            if isinstance(sys.exception(), KeyboardInterrupt | None):
+                _show(search.odds(), format)
+
+
+def _show(found: "Odds", format: Format) -> None:
     if format is Format.TEXT:
         from dial_cli.views import screen
         from dial_cli.views.odds import odds_view
 
-        screen.show(odds_view(search.odds(), screen.width()))
+        screen.show(odds_view(found, screen.width()))
     else:
-        streams.write_json(search.odds().to_json())
+        streams.write_json(found.to_json())

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -55,7 +55,7 @@ def _parameter(setting: Setting) -> inspect.Parameter:
     )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
     """Checked settings that wait for a model, which may recommend the others."""
 
@@ -63,13 +63,10 @@ class Plan:
     biases: grid.Axes
     temp_last: bool
     recommended: bool
+    size: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.size  # noqa: B018  # building the grid checks it
-
-    @property
-    def size(self) -> int:
-        return len(grid.grid(Sampler(), self.axes, self.biases))
+        self.size = len(grid.grid(Sampler(), self.axes, self.biases))  # which checks each
 
     def samplers(self, model: "Model", base: Sampler | None = None) -> list[Sampler]:
         base = base or Sampler()
@@ -116,26 +113,29 @@ class Sampling:
     def single(self) -> Plan:
         """One value for each setting: the last, if the option was repeated."""
         axes = {name: [SETTINGS[name].parse(texts[-1])] for name, texts in self.numbers.items()}
-        biases = {token: [to_number(text, "bias")] for token, text in self._biases().items()}
+        biases = {token: [to_number(texts[-1], "bias")] for token, texts in self._biases().items()}
         return Plan(axes, biases, self.temp_last, self.recommended)
 
     def grid(self, temps: Sequence[float] | None) -> Plan:
         """Lists and ranges. If nothing else varies and no temperature is given, `temps` does."""
         axes = {name: _values(SETTINGS[name], texts) for name, texts in self.numbers.items()}
         biases = {
-            token: [to_number(each, "bias") for each in grid.spread(text, "bias", whole=True)]
-            for token, text in self._biases().items()
+            token: [
+                to_number(each, "bias") for each in grid.spread(",".join(texts), "bias", whole=True)
+            ]
+            for token, texts in self._biases().items()
         }
         if temps and all(len(values) == 1 for values in (*axes.values(), *biases.values())):
             axes = {"temp": list(temps)} | axes
         return Plan(axes, biases, self.temp_last, self.recommended)
 
-    def _biases(self) -> dict[str, str]:
-        pairs = [text.rpartition("=") for text in self.bias or ()]
-        for token, _, amount in pairs:
+    def _biases(self) -> dict[str, list[str]]:
+        amounts: dict[str, list[str]] = {}
+        for token, _, amount in (text.rpartition("=") for text in self.bias or ()):
             if not token:
                 raise InputError(f"--bias takes TEXT=NUMBER, as in ' cat=-5', not {amount!r}.")
-        return {unescape(token): amount for token, _, amount in pairs}
+            amounts.setdefault(unescape(token), []).append(amount)
+        return amounts
 
 
 def _values(setting: Setting, texts: list[str]) -> list[float]:

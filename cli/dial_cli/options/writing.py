@@ -91,7 +91,7 @@ class Writing:
         if sum(given is not None for given in (self.schema, self.regex, self.choice or None)) > 1:
             raise InputError("use only one of --schema, --regex and --choice.")
         if self.schema is not None:
-            if self.schema.lstrip().startswith(("{", "[")):
+            if self.schema.lstrip()[:1] in "{[":
                 return Constraint.schema(jsonio.loads(self.schema, "the schema"))
             return Constraint.schema(jsonio.loads(files.read_file(Path(self.schema)), self.schema))
         if self.regex is not None:

@@ -49,6 +49,8 @@ class Columns:
             fitting = max(1, (height - len(lines)) // _SHORTEST)
             busy = [row for row in rows if not all(group[0].result for group in row)]
             rows = rows if len(rows) <= fitting else (busy or rows)[:fitting]
+            if hidden := len(groups) - sum(map(len, rows)):
+                lines = phrases([*self._headings.title, f"{hidden} more at the end"], width)
             room = (height - len(lines)) // len(rows) - 1
         for row in rows:
             lines += [[], *self._row(row, each, room)]

@@ -12,6 +12,7 @@ from dial_cli.views.lines import (
     ACCENT,
     BOLD,
     DIM,
+    MARKED,
     THOUGHT,
     TYPED,
     Flow,
@@ -35,22 +36,23 @@ KEYS = [
     "s save",
     "q quit",
 ]
-_CURSOR = Segment("▌", ACCENT + BOLD)
+TYPING_KEYS = ["type your words, with any leading space", "⏎ add them", "esc cancel"]
 _FORK = "⑂"
 
 
 class ExploreView:
     def __init__(self, tree: Exploration, candidates: int) -> None:
         self._tree = tree
-        self._most = self._candidates = candidates
+        self._candidates = candidates
         self.step: Step | None = None
         self.selected: int | None = None
         self.running = False
+        self.typing: str | None = None
         self.note = ""
 
     def select(self, rows: int) -> None:
         if self.step and (table := self.step.table):
-            ids = [each.id for each in listed(table, self._most)]
+            ids = [each.id for each in listed(table, self._candidates)]
             place = ids.index(self.selected if self.selected in ids else table.chosen.id)
             self.selected = ids[(place + rows) % len(ids)]
 
@@ -63,12 +65,13 @@ class ExploreView:
     def frame(self, width: int, height: int) -> list[Line]:
         tree, table = self._tree, self.step and self.step.table
         top = [[Segment(fit(words.one_line(tree.content[-400:]), width), DIM)]]
-        foot = [*phrases(self._status(), width, BOLD), *phrases(KEYS, width)]
+        keys = KEYS if self.typing is None else TYPING_KEYS
+        foot = [*phrases(self._status(), width, BOLD), *phrases(keys, width)]
         room = max(2, height - len(top) - len(foot))
-        text_width, rows, self._most = panes(width, room, self._candidates)
+        text_width, rows, most = panes(width, room, self._candidates)
         lines: list[Line] = []
         if table:
-            lines = table_lines(table, tree.sampler, table_width(width), self._most, self.selected)
+            lines = table_lines(table, tree.sampler, table_width(width), most, self.selected)
         text = self._text(text_width, rows)
         body = arrange(text + [[]] * (rows - len(text)), lines, width)[:room]
         return [*top, *body, *[[]] * (room - len(body)), *foot]
@@ -90,7 +93,8 @@ class ExploreView:
         flow = Flow()
         for node in path[max(0, len(path) // reach - 1) * reach :]:
             _add(flow, node, TYPED if node.surprise is None else tint(node.surprise))
-        flow.add(_CURSOR.text, _CURSOR.style or DIM)
+        flow.add(self.typing or "", MARKED)
+        flow.add("▌", ACCENT)
         cursor_row = len(flow.lines(width))
         for node in itertools.islice(self._tree.ahead(), reach):
             _add(flow, node, DIM)

@@ -39,8 +39,8 @@ def _one(score: Score, sampler: Sampler) -> Iterator[RenderableType]:
     surprises = [t for t in enumerate(score.tokens, 1) if t[1].piece != t[1].expected]
     if surprises:
         table = grid(tight=True)
-        for heading in ("at", "surprise", "model", "expected", "model"):
-            table.add_column(heading, justify="left" if len(heading) > 5 else "right")
+        for heading in ("at", "token", "odds", "expected", "odds"):
+            table.add_column(heading, justify="right" if heading in ("at", "odds") else "left")
         for place, token in sorted(surprises, key=lambda pair: pair[1].logprob)[:_SURPRISING]:
             table.add_row(
                 str(place),

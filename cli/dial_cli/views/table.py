@@ -11,11 +11,11 @@ FRAME_ROWS = 3  # the heading, the cut line and the tail
 _NUMBER = 7
 
 
-def listed(table: Table, most: int) -> list[Candidate]:
-    """Up to `most` candidates, the kept ones first, and always the one that was rolled."""
-    shown = list(table.candidates[:most])
-    if table.chosen not in shown:
-        shown[max(0, most - 1) :] = [table.chosen]
+def listed(table: Table, most: int, selected: int | None = None) -> list[Candidate]:
+    """Up to `most` candidates, the kept ones first, and always the selected or rolled one."""
+    everyone = list(dict.fromkeys([*table.candidates, table.chosen]))
+    wanted = sorted(everyone, key=lambda each: (each.id != selected, each != table.chosen))
+    shown = sorted(wanted[: max(1, most)], key=everyone.index)
     return sorted(shown, key=lambda candidate: candidate.cut_by is not None)
 
 
@@ -42,7 +42,7 @@ def table_lines(
         after = f" {picture} ◀" if won else f" {picture}"
         return [Segment(text, style), Segment(after, DIM if each.cut_by else ACCENT)]
 
-    shown = listed(table, most)
+    shown = listed(table, most, selected)
     kept = [row(each) for each in shown if not each.cut_by]
     cut = [row(each) for each in shown if each.cut_by]
     rest = [max(0.0, 1 - sum(getattr(c, p) for c in shown)) for p in ("p_model", "p_temp", "p")]

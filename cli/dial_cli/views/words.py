@@ -89,5 +89,5 @@ def limits_reached(results: Sequence[Result]) -> str | None:
     if cut := sum(result.cut_short for result in results):
         full = any(result.finish == "context" for result in results)
         cause = "the token limit (-n) or the context (--ctx)" if full else "the token limit (-n)"
-        return f"{cut:,} of {count(len(results), 'run')} were cut short by {cause}."
+        return f"{cause} cut short {cut:,} of {count(len(results), 'run')}."
     return None

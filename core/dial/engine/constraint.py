@@ -8,6 +8,14 @@ from typing import Any
 from dial import jsonio
 from dial.errors import InputError
 
+# Free white space would let a hot run fill its tokens with blanks.
+_COMPACT: Any = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
+# llguidance names what it lacks, but not where that is.
+_UNSUPPORTED = re.compile(
+    r'Unimplemented keys: \["(.*?)".*|Unknown format: (\S+)|(oneOf) [^.]*|'
+    r"Pointer '(.*)' does not exist"
+)
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -22,25 +30,25 @@ class Constraint:
 
         if not isinstance(schema, dict):
             raise InputError('the schema must be a JSON object, such as {"type": "object"}.')
+        nodes = list(_nodes(schema))
+        for place, _, value in nodes:
+            if place == "$.$schema" and not isinstance(value, str):
+                raise InputError(f"the schema is wrong at {place}: it must be text.")
+            if isinstance(value, int) and abs(value) > 2**53:  # llguidance would round it
+                raise InputError(f"the schema cannot be used: {place} is beyond 2^53.")
         try:
             jsonschema.validators.validator_for(schema).check_schema(schema)
         except jsonschema.SchemaError as error:
-            raise InputError(
-                f"the schema is wrong at {error.json_path}: {error.message}"
-            ) from error
-        # Free white space would let a hot run fill its tokens with blanks.
-        grammar = LLMatcher.grammar_from_json_schema(
-            jsonio.dumps(schema),
-            defaults={
-                "whitespace_flexible": False,
-                "item_separator": ", ?",
-                "key_separator": ": ?",
-            },
-        )
-        problem = LLMatcher.validate_grammar(grammar)
-        if unsupported := re.match(r'Unimplemented keys: \["(.*?)"', problem):
-            place = next(_places(schema, unsupported[1]), unsupported[1])
-            raise InputError(f"the schema cannot be used: {place} is not supported.")
+            reason = f"{error.json_path}: {error.message}"
+            raise InputError(f"the schema is wrong at {reason}") from error
+        grammar = LLMatcher.grammar_from_json_schema(jsonio.dumps(schema), defaults=_COMPACT)
+        if named := _UNSUPPORTED.match(LLMatcher.validate_grammar(grammar)):
+            culprit = named[named.lastindex or 0]
+            for place, key, value in nodes:
+                if key == culprit or (
+                    key in ("format", "$ref") and str(value).lstrip("#") == culprit
+                ):
+                    raise InputError(f"the schema cannot be used at {place}: {named[0]}")
         return Constraint(_validated(grammar, "schema"))
 
     @staticmethod
@@ -55,17 +63,19 @@ class Constraint:
         """Exactly one of these labels."""
         from llguidance import LLMatcher
 
-        if not labels or not all(labels):
-            raise InputError("each choice must be text that is not empty.")
+        if isinstance(labels, str) or not labels or not all(labels):
+            raise InputError("a choice needs a list of labels, none of them empty.")
         labels = tuple(dict.fromkeys(labels))
         grammar = LLMatcher.grammar_from_lark(f"start: {' | '.join(map(jsonio.dumps, labels))}")
         return Constraint(_validated(grammar, "choice"), labels)
 
 
-def _places(node: object, key: str, path: str = "$") -> Iterator[str]:
+def _nodes(node: object, path: str = "$") -> Iterator[tuple[str, object, object]]:
+    """The place, key and value of everything in a JSON document."""
     if isinstance(node, dict | list):
-        for name, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from [f"{path}.{name}"] if name == key else _places(child, key, f"{path}.{name}")
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield f"{path}.{key}", key, child
+            yield from _nodes(child, f"{path}.{key}")
 
 
 def _validated(grammar: str, what: str) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dial.engine.constraint import Constraint
 from dial.engine.vocabulary import Vocabulary
-from dial.errors import DialError
+from dial.errors import DialError, InputError
 
 _REMEMBERED = 128
 
@@ -31,6 +31,8 @@ class Guide:
         bits = np.frombuffer(matcher.compute_bitmask(), dtype=np.uint8)
         if matcher.is_error():
             reason = matcher.get_error().partition("\n")[0]
+            if "NoExtension" in reason:
+                raise InputError("no text can satisfy the constraint.")
             raise DialError(f"the constraint cannot be followed: {reason}")
         return np.unpackbits(bits, count=self._vocabulary.size, bitorder="little").view(np.bool_)
 

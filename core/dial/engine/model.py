@@ -13,10 +13,11 @@ from dial import defaults
 from dial.engine import prompt as prompts
 from dial.engine.constraint import Constraint
 from dial.engine.loop import Loop
+from dial.engine.messages import Message, checked_messages
 from dial.engine.prompt import Prompt
 from dial.engine.row import Row
-from dial.engine.run import Run, Step
-from dial.engine.template import Message, Template
+from dial.engine.run import Failure, Run, Step
+from dial.engine.template import Template
 from dial.engine.text import THINK_OPEN
 from dial.engine.tree import PrefixTree
 from dial.engine.vocabulary import Vocabulary
@@ -55,6 +56,8 @@ class Model:
     ) -> None:
         if threads is not None and not 1 <= threads <= defaults.MAX_THREADS:
             raise InputError(f"threads must be from 1 to {defaults.MAX_THREADS}, not {threads}.")
+        if ctx is not None and ctx < 2:
+            raise InputError(f"ctx must be at least 2, not {ctx}.")
         self.name = name
         self.path = path
         with ThreadPoolExecutor() as pool:  # counting is slow enough to hide behind the load
@@ -123,7 +126,10 @@ class Model:
                 loop.add(run)
             if not loop.live:
                 return
-            yield from loop.advance()
+            for step in loop.advance():
+                if isinstance(step, Failure):
+                    raise step.error
+                yield step
 
     def row(self, run: Run) -> Row:
         """A copy of the logits from which this run would roll next."""
@@ -142,12 +148,13 @@ class Model:
     ) -> Prompt:
         """Tokenise text or messages. A model with no chat template always reads raw."""
         self._check_open()
-        messages = [{"role": "user", "content": content}] if isinstance(content, str) else content
-        if system is not None and messages and messages[0]["role"] != "system":
+        alone = [{"role": "user", "content": content}] if isinstance(content, str) else content
+        messages = checked_messages(alone)
+        if system is not None and messages[0]["role"] != "system":
             messages = [{"role": "system", "content": system}, *messages]
         said = "".join(message["content"] for message in messages)
         prompts.refuse_if_vast(self.vocabulary, said, self.context)
-        if messages and self.chat_template and not raw:
+        if self.chat_template and not raw:
             # A constraint must know from the first token whether reasoning comes before it.
             begin = think and constrained and THINK_OPEN in self.chat_template
             think = think and (begin or not constrained)
@@ -163,6 +170,11 @@ class Model:
             raise InputError("the prompt is empty.")
         prompts.check_fits(len(prompt.tokens), self.context)
         return prompt
+
+    @property
+    def lasting_name(self) -> str:
+        """A name that finds this model from any folder."""
+        return str(self.path.absolute()) if Path(self.name) == self.path else self.name
 
     def facts(self) -> Json:
         weights = self.weights
@@ -186,6 +198,8 @@ class Model:
         for token in dict(sampler.bias):
             if isinstance(token, str):
                 self.vocabulary.token_for(token)
+            elif token >= self.vocabulary.size:
+                raise InputError(f"a bias names token {token}, and the model has no such token.")
 
     @cached_property
     def _template(self) -> Template:

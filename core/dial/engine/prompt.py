@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dial.engine.template import Message, Template
+from dial.engine.messages import Message
+from dial.engine.template import Template
 from dial.engine.text import THINK_OPEN, Thinking
 from dial.engine.vocabulary import Vocabulary
-from dial.errors import InputError
+from dial.errors import ContextFull
 
 BLOCK = 64
 """From this many rows in a decode, llama.cpp uses its faster attention kernel on a CPU."""
@@ -49,7 +50,7 @@ def _blocks(start: int, end: int) -> tuple[int, ...]:
 
 def check_fits(tokens: int, context: int, what: str = "the prompt has") -> None:
     if tokens >= context:
-        raise InputError(
+        raise ContextFull(
             f"{what} {tokens:,} tokens, and the context of {context:,} must hold the answer too. "
             "Shorten it, or raise --ctx."
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from dial import __version__, defaults
-from dial.errors import InputError
+from dial.errors import DialError, InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
 
@@ -38,6 +38,8 @@ class Run:
         for name, value, least in (("seed", self.seed, 0), ("max_tokens", self.max_tokens, 1)):
             if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
                 raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        if not isinstance(self.sampler, Sampler):
+            raise InputError(f"sampler must be a Sampler, not {self.sampler!r}.")
         if not all(isinstance(stop, str) and stop for stop in self.stop):
             raise InputError("each stop must be text that is not empty.")
 
@@ -144,3 +146,11 @@ class Step:
                 "candidates": [vars(candidate) for candidate in table.candidates],
             }
         return event
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A run that could not go on. The others do."""
+
+    run: int
+    error: DialError

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import jinja2
@@ -12,9 +12,8 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from dial.engine.messages import Message
 from dial.errors import InputError
-
-Message = Mapping[str, str]
 
 
 class _Generation(Extension):

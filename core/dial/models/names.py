@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
+from dial import files
 from dial.errors import InputError
 from dial.models import filenames, neighbours, store
 from dial.models.catalogue import catalogue
@@ -29,7 +30,7 @@ def resolve(name: str, progress: Progress | None = None) -> Path:
 
 def find(name: str) -> Path | None:
     """The model's file, or None if it has yet to be downloaded. Never uses the network."""
-    path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    path = files.expanded(name)
     tool, colon, _ = name.partition(":")
     if path.is_file() or (name and path.exists() and name.lower() not in catalogue()):
         return path

@@ -38,6 +38,8 @@ def run_chain(
         trail.append((stage, ids))
 
     if mask is not None:
+        if np.shape(mask) != adjusted.shape:
+            raise InputError("the mask must have one entry for each logit.")
         keep("constraint", np.flatnonzero(np.asarray(mask)))
     if scores.min() == -np.inf:
         keep("ban", np.flatnonzero(scores > -np.inf))
@@ -66,12 +68,10 @@ def _adjust(s: Sampler, logits: Scores, history: Sequence[int], lexicon: Lexicon
         return logits
     scores = logits.copy()
     for token, amount in dict(s.bias).items():
-        if not isinstance(token, str):
-            scores[token] += amount
-        elif lexicon:
-            scores[lexicon.token_for(token)] += amount
-        else:
-            raise InputError(f"without a model, a bias needs a token's id, not {token!r}.")
+        place = lexicon.token_for(token) if lexicon and isinstance(token, str) else token
+        if isinstance(place, str) or place >= len(scores):
+            raise InputError(f"a bias needs the id of one of these logits, not {token!r}.")
+        scores[place] += amount
     if amounts != (1, 0, 0) and s.penalty_window:
         ids, lowered = penalties.repetition(scores, history[-s.penalty_window :], *amounts)
         scores[ids] = lowered

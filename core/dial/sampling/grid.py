@@ -13,12 +13,13 @@ from dial.sampling.sampler import Sampler, to_number
 Axes = Mapping[str, Sequence[float]]
 
 # 0,7 and 1,25 are more likely one number than two; 0,1 and 1,2 are likely lists.
-_DECIMAL_COMMA = re.compile(r"([01]),([3-9]|\d\d+)")
+_DECIMAL_COMMA = re.compile(r"\b([01]),(\d\d+|[3-9])")
+_PAIRS = re.compile(r"[01],\d+(,\s*[01],\d+)*")
 
 
 def spread(text: str, name: str, whole: bool = False) -> list[str]:
     """Spell out a list such as `0,0.7`, in which an item may be a range such as `0:1.5:0.25`."""
-    if not whole and (match := _DECIMAL_COMMA.fullmatch(text.strip())):
+    if not whole and _PAIRS.fullmatch(text.strip()) and (match := _DECIMAL_COMMA.search(text)):
         raise InputError(
             f"{name} {text} is ambiguous: write {match[1]}.{match[2]} for one value, "
             f"or {match[0]}.0 for two."

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Protocol
 
 from dial.errors import InputError
@@ -186,12 +186,13 @@ ALIASES = {"temperature": "temp"}
 
 
 def _parse_bias(bias: Any) -> Bias:
-    try:
-        amounts = dict(bias)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"bias must map tokens to numbers, not {bias!r}.") from error
+    if not isinstance(bias, Mapping | tuple):
+        raise InputError(f"bias must map tokens to numbers, not {bias!r}.")
+    amounts = dict(bias)
     pairs = tuple((token, to_number(amount, "bias")) for token, amount in amounts.items())
     for token, amount in pairs:
+        if not isinstance(token, str) and not (isinstance(token, Integral) and int(token) >= 0):
+            raise InputError(f"a bias needs a token's text or id, not {token!r}.")
         if abs(amount) > _HUGE and amount != -math.inf:
             raise InputError(f"the bias of {token!r} must be -inf or within ±{_HUGE:g}.")
     return pairs

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from dial.errors import InputError
+from dial.engine.run import Result
+from dial.errors import DialError, InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
 from dial.studies.cases import Case
@@ -70,7 +71,8 @@ class _Slot:
 
 
 def check_keep(keep: Sequence[str]) -> None:
-    if clash := set(keep) & set(_OWN_FIELDS.split()) - {"text"}:
+    names = ["input_text" if name == "text" else name for name in set(keep)]
+    if clash := {name for name in names if name in _OWN_FIELDS.split() or names.count(name) > 1}:
         raise InputError(f"--keep {clash.pop()} would overwrite a field of the result.")
 
 
@@ -97,7 +99,8 @@ def batch(
     unsent: deque[_Slot] = deque()
     running: dict[int, _Slot] = {}
 
-    def record(case: Case, body: Json) -> Json:
+    def record(case: Case, end: Result | DialError) -> Json:
+        body = end.to_json() if isinstance(end, Result) else {"error": f"line {case.line}: {end}"}
         kept = {name: case.fields[name] for name in keep if name in case.fields}
         if "text" in kept:  # the answer has that name
             kept["input_text"] = kept.pop("text")
@@ -112,7 +115,7 @@ def batch(
             model.check(settings)
             running[runner.add(own.run(own.prompt(model, case.content), settings))] = slot
         except InputError as error:
-            slot.record = record(case, {"error": f"line {case.line}: {error}"})
+            slot.record = record(case, error)
 
     while unsent or not feed.ended:
         while runner.hungry and len(unsent) < _MAX_UNSENT and (case := feed.take(not unsent)):
@@ -120,7 +123,7 @@ def batch(
             start(unsent[-1])
         for number, result in runner.results() if running else ():
             slot = running.pop(number)
-            slot.record = record(slot.case, result.to_json())
+            slot.record = record(slot.case, result)
         while unsent and (ready := unsent[0].record):
             yield unsent.popleft().case, ready
 

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from dial import files, jsonio
 from dial.defaults import MAX_TEXT_BYTES
+from dial.engine.messages import Message, checked_messages
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import ALIASES, NAMES
 from dial.sampling.seeds import derive_seed
+from dial.studies.form import Form
 from dial.studies.recipe import Recipe
 
 _RUN_KEYS = ("system", "seed", "max_tokens", "stop")
 _KEYS = ("id", "prompt", "messages", "expect", *_RUN_KEYS, *NAMES)
-_PLACEHOLDER = re.compile(r"\{([^\W\d][\w-]*(?: [\w-]+)*)\}")
+_ELSEWHERE = {  # other tools' names
+    "max_new_tokens": "max_tokens",
+    "n_predict": "max_tokens",
+    "num_predict": "max_tokens",
+    "repetition_penalty": "repeat_penalty",
+    "typical_p": "typical",
+    "logit_bias": "bias",
+}
+_JSON_CASE = re.compile(r'\{(.*,)?\s*"(prompt|messages)"\s*:.*\}$')
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,7 @@ class Case:
     id: str | int
     source: str
     error: str | None = None
-    content: str | Sequence[Mapping[str, str]] = ""
+    content: str | Sequence[Message] = ""
     fields: Json = field(default_factory=dict)
     overrides: Json = field(default_factory=dict)
     settings: Json = field(default_factory=dict)
@@ -48,7 +58,7 @@ def read_cases(
 ) -> Iterator[Case]:
     """Yield each line as it arrives. The first that is not blank decides the kind of file."""
     is_json = None
-    spoken_for = {*keep, *_PLACEHOLDER.findall(template or "")}
+    form = Form(template) if template else None
     for number, line in enumerate(files.read_lines(stream, name, encoding), 1):
         if not (bare := line.lstrip("\ufeff").strip()):
             continue
@@ -61,10 +71,14 @@ def read_cases(
             files.checked(line, "it")
             if is_json:
                 case = _identified(case, jsonio.loads(bare, "it"))
-                case = _from_fields(case, template, spoken_for)
+                case = _from_fields(case, form, keep)
+            elif not form and _JSON_CASE.match(bare):
+                raise InputError("it is JSON, but the file's first line is not; remove that one.")
             else:
                 fields = {"text": line.lstrip("\ufeff")}
-                case = replace(case, fields=fields, content=_fill(template or "{text}", fields))
+                case = replace(
+                    case, fields=fields, content=form.fill(fields) if form else fields["text"]
+                )
         except InputError as error:
             case = replace(case, error=str(error))
         yield case
@@ -72,7 +86,7 @@ def read_cases(
 
 def _starts_json_lines(line: str, name: str, template: str | None) -> bool:
     """A broken first object counts too: else every later one would be taken for a prompt."""
-    if line.startswith("%PDF-") or "\0" in line:
+    if files.PDF.match(line) or "\0" in line:
         files.checked(line, name)
     if re.match(r'[\[{]$|\[\s*\{\s*"', line):
         raise InputError(
@@ -89,75 +103,70 @@ def _starts_json_lines(line: str, name: str, template: str | None) -> bool:
 def _identified(case: Case, fields: object) -> Case:
     if not isinstance(fields, dict):
         raise InputError("it is not a JSON object.")
-    name = fields.get("id")
+    name = next((value for key, value in fields.items() if _key(key) == "id"), None)
+    name = name if isinstance(name, str) else _whole(name)
     if isinstance(name, bool) or not isinstance(name, str | int | None):
         raise InputError(f"id must be text or a whole number, not {name!r}.")
     return replace(case, id=case.id if name is None else name, fields=fields)
 
 
-def _from_fields(case: Case, template: str | None, spoken_for: set[str]) -> Case:
+def _key(name: str) -> str:
+    key = name.strip().lower().replace("-", "_")
+    return ALIASES.get(key, key)
+
+
+def _whole(value: object) -> object:
+    """Spreadsheets and data frames write 4 as 4.0 or "4"."""
+    digits = re.fullmatch(r"([0-9]{1,40})(\.0*)?", str(value))
+    return int(digits[1]) if digits else value
+
+
+def _from_fields(case: Case, form: Form | None, keep: Sequence[str]) -> Case:
     known: Json = {}
     for name, value in case.fields.items():
-        key = name.strip().lower().replace("-", "_")
-        key = ALIASES.get(key, key)
-        if key in _KEYS and value is not None:
-            known[key] = value
-        elif key not in _KEYS and name not in spoken_for:
-            _refuse_typo(name, key)
+        if value is None or (form and name in form.names):  # the template's data is no setting
+            continue
+        if _key(name) in _KEYS:
+            known[_key(name)] = value
+        elif name not in keep:
+            _refuse_near_miss(name)
     for key in ("prompt", "system", "expect"):
         if not isinstance(known.get(key, ""), str):
             raise InputError(f"{key} must be text, not {known[key]!r}.")
-    if "stop" in known:
-        known["stop"] = (
-            tuple(known["stop"]) if isinstance(known["stop"], list) else (known["stop"],)
-        )
+    overrides: Json = {key: _whole(known[key]) for key in ("seed", "max_tokens") if key in known}
+    if "system" in known:
+        overrides["system"] = known["system"]
+    if (stop := known.get("stop")) is not None:
+        overrides["stop"] = tuple(stop) if isinstance(stop, list) else (stop,)
     return replace(
         case,
-        content=_content(known, case.fields, template),
-        overrides={key: known[key] for key in _RUN_KEYS if key in known},
+        content=_content(known, case.fields, form),
+        overrides=overrides,
         settings={key: known[key] for key in NAMES if key in known},
         expect=known.get("expect"),
     )
 
 
-def _refuse_typo(name: str, key: str) -> None:
-    """Other fields are the user's own, but a misspelt setting would be ignored in silence."""
-    if near := get_close_matches(key, (*_RUN_KEYS, *NAMES, *ALIASES), n=1, cutoff=0.88):
-        raise InputError(f"{name!r} is not a setting. Did you mean {near[0]!r}?")
+def _refuse_near_miss(name: str) -> None:
+    """Other fields are the user's own, but one meant as a setting must not be ignored."""
+    key = _key(name)
+    if key in ("regex", "schema", "think"):
+        raise InputError(f"{name!r} cannot be set for one line; use --{key}, or --keep {name}.")
+    near = get_close_matches(key, (*_RUN_KEYS, *NAMES, *ALIASES), n=1, cutoff=0.88)
+    if meant := _ELSEWHERE.get(key) or next(iter(near), None):
+        raise InputError(f"{name!r} is not a setting. Did you mean {meant!r}?")
 
 
-def _content(known: Json, fields: Json, template: str | None) -> str | list[Mapping[str, str]]:
+def _content(known: Json, fields: Json, form: Form | None) -> str | list[Message]:
     if "messages" in known:
-        if "prompt" in known or template:
+        messages = checked_messages(known["messages"])
+        if "prompt" in known or form:
             raise InputError("messages cannot go with a prompt or a template.")
-        return checked_messages(known["messages"])
-    if template:
-        prompt = {"text": known["prompt"]} if "prompt" in known else {}
-        return _fill(template, prompt | fields, strict=True)
+        if "system" in known and messages[0]["role"] == "system":
+            raise InputError('it has both "system" and a system message.')
+        return messages
+    if form:
+        return form.fill({"text": known["prompt"]} | fields if "prompt" in known else fields)
     if not known.get("prompt", "").strip():
         raise InputError('it needs a "prompt" or "messages", or a --template for its fields.')
     return str(known["prompt"])
-
-
-def checked_messages(messages: Any) -> list[Mapping[str, str]]:
-    if not isinstance(messages, list) or not messages:
-        raise InputError("messages must be a list that is not empty.")
-    for message in messages:
-        if not isinstance(message, dict) or not isinstance(message.get("content"), str):
-            raise InputError('each message needs a "role", and text as its "content".')
-        if not isinstance(message.get("role"), str) or not message["role"].isidentifier():
-            raise InputError(f"{message.get('role')!r} is not a role, such as user or assistant.")
-    return [{"role": message["role"], "content": message["content"]} for message in messages]
-
-
-def _fill(template: str, fields: Json, strict: bool = False) -> str:
-    """Replace each `{name}` that is a field. With `strict`, there must be at least one."""
-    names = _PLACEHOLDER.findall(template)
-    if strict and not fields.keys() & set(names):
-        raise InputError(f"it has no field that the template names ({', '.join(names) or 'none'}).")
-
-    def value(match: re.Match[str]) -> str:
-        found = fields.get(match[1], match[0])
-        return found if isinstance(found, str) else jsonio.dumps(found)
-
-    return _PLACEHOLDER.sub(value, template)

@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dial import __version__
+from dial.engine.loop import Loop
 from dial.engine.model import Model
 from dial.engine.run import Result, Run
 from dial.errors import DialError, InputError
@@ -55,11 +56,13 @@ def _load(order: _Order) -> Model:
     return model
 
 
-def _work(order: _Order, runs: dict[int, Run]) -> list[tuple[int, Result]] | DialError:
-    numbers = list(runs)
+def _work(order: _Order, runs: dict[int, Run]) -> list[tuple[int, Result | DialError]] | DialError:
     try:
-        steps = _load(order).steps(runs.values())
-        return [(numbers[step.run], step.result) for step in steps if step.result]
+        loop, ends = Loop(_load(order)), []
+        numbers = {loop.add(run): number for number, run in runs.items()}
+        while loop.live:
+            ends += [(numbers[index], end) for index, end in loop.results()]
+        return ends
     except DialError as error:
         return error  # raised, it would come back wrapped in a traceback
 
@@ -109,7 +112,7 @@ class Cluster:
         self._tasks.append(self._task.remote(self._order, self._gathered))
         self._gathered = {}
 
-    def results(self) -> list[tuple[int, Result]]:
+    def results(self) -> list[tuple[int, Result | DialError]]:
         if self._gathered and self.hungry:
             self._send()
         ready, self._tasks = self._ray.wait(self._tasks, timeout=0.2)

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dial import jsonio
+from dial.engine.messages import checked_messages
 from dial.engine.run import Step
 from dial.errors import InputError
 from dial.sampling.sampler import Sampler
-from dial.studies.cases import checked_messages
 from dial.studies.recipe import Recipe
 
 if TYPE_CHECKING:
+    from dial.engine.messages import Message
     from dial.engine.model import Model
     from dial.engine.prompt import Prompt
-    from dial.engine.template import Message
 
 KIND, _VERSION = "dial-chat", 1
 

@@ -56,8 +56,15 @@ class Exploration:
         size, piece = model.vocabulary.size, model.vocabulary.piece
         if any(not 0 <= n.id < size or piece(n.id) != n.piece for n in self.nodes[1:]):
             raise InputError(f"this tree was written by {self.model_name}, whose tokens differ.")
-        self.model, self.model_name = model, model.name
+        self.model, self.model_name = model, model.lasting_name
         self.prompt = self.recipe.prompt(model, self.content)
+        room = min(self.recipe.max_tokens, model.context - len(self.prompt.tokens))
+        depths = {self.nodes[0]: 0}
+        for node in self.nodes:  # a tree may be opened with more room than it was saved with
+            if node.parent:
+                depths[node] = depths[node.parent] + 1
+                if node.finish in ("length", "context") and depths[node] < room:
+                    node.finish = None
         return self.prompt
 
     @property

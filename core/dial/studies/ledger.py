@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -26,7 +26,7 @@ _KIND, _VERSION = "dial-batch-resume", 1
 class Ledger:
     def __init__(self, path: Path, resume: bool) -> None:
         files.check_writable(path)
-        self._path = path
+        self._path = path = path.resolve() if path.is_symlink() else path
         self._notes_path = path.with_name(f"{path.name}.resume")
         self._stack = ExitStack()
         self._earlier: Json | None = None
@@ -39,6 +39,8 @@ class Ledger:
             has_results = path.exists() and path.stat().st_size > 0
             if has_results and not resume:
                 raise InputError(f"{path} exists. Add --resume to go on with it, or remove it.")
+            if not has_results and not self._notes_are_ours():
+                raise InputError(f"{self._notes_path} is not dial's, and {path} needs that name.")
             if has_results:
                 self._earlier = self._read_job()
             self._stack = self._stack.pop_all()
@@ -47,6 +49,12 @@ class Ledger:
     def seed(self) -> int | None:
         """The seed of the run that is being resumed."""
         return self._earlier["seed"] if self._earlier else None
+
+    def _notes_are_ours(self) -> bool:
+        start = jsonio.dumps({"format": _KIND}).removesuffix("}").encode()
+        with suppress(FileNotFoundError), self._notes_path.open("rb") as notes:
+            return start.startswith(notes.read(len(start)))
+        return True
 
     def _read_job(self) -> Json:
         try:

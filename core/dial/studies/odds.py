@@ -68,6 +68,8 @@ class Search:
         self._listed, self._budget = answers, budget
         self._found: defaultdict[str, Mass] = defaultdict(lambda: np.zeros(len(samplers)))
         self._forks: list[tuple[float, int, Path, Mass, Iterator[tuple[Path, Mass]]]] = []
+        # Few enough at a time that the budget takes the first of them to its end.
+        self._rows = max(1, min(_ROWS, budget // run.max_tokens))
         self._order = itertools.count()
         self._endings = _ENDINGS_PER_ROW * budget + answers
 
@@ -96,7 +98,7 @@ class Search:
             yield spent
 
     def _top_up(self, batch: list[tuple[Path, Mass]]) -> None:
-        while self._forks and len(batch) < _ROWS and self._endings > 0:
+        while self._forks and len(batch) < self._rows and self._endings > 0:
             _, _, path, mass, siblings = heapq.heappop(self._forks)
             if mass.max() < _NEGLIGIBLE and len(self._found) >= self._listed:
                 self._endings = 0

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Protocol
 from dial import defaults
 from dial.engine.constraint import Constraint
 from dial.engine.run import Result, Run
+from dial.errors import DialError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
+    from dial.engine.messages import Message
     from dial.engine.model import Model
     from dial.engine.prompt import Prompt
-    from dial.engine.template import Message
 
 
 @dataclass(frozen=True)
@@ -68,4 +69,4 @@ class Runner(Protocol):
     @property
     def hungry(self) -> bool: ...
     def add(self, run: Run) -> int: ...
-    def results(self) -> list[tuple[int, Result]]: ...
+    def results(self) -> list[tuple[int, Result | DialError]]: ...

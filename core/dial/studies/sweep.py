@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from dial import defaults
 from dial.engine.run import Result
-from dial.errors import InputError
+from dial.errors import DialError, InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
 from dial.studies import judge, measures
@@ -112,12 +112,16 @@ class Sweep:
             if not running:
                 return
             for number, result in runner.results():
+                if isinstance(result, DialError):
+                    raise result
                 key = running.pop(number)
                 self._done[key] = self._judged(self._tasks[key[0]], key[1], result)
                 yield self._done[key]
 
     def _judged(self, task: Task, setting: int, result: Result) -> Sample:
         passed = bool(task.expect.search(result.text)) if task.expect else None
+        if result.complete is False and (task.expect or self.check):
+            passed = False
         if self.check and passed is not False:
             passed = self.check.passes(result.text)
         tokens = result.ids[:-1] if self._is_end(result.ids[-1]) else result.ids

@@ -1,0 +1,67 @@
+"""Make everything in the docs that comes from dial itself. Run it with `make docs`."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import typer
+
+from dial_cli.app import build
+
+DOCS = Path(__file__).parent
+TRANSCRIPT = re.compile(r"```console\n\$ ((?:.*\\\n)*.*)\n(?s:.*?)```")
+
+
+def run(script, folder, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", script],
+        cwd=folder,
+        env=os.environ | {"PATH": path} | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise RuntimeError(f"{script} failed: {done.stderr}")
+    return done.stdout
+
+
+def reference():
+    """Each command's `--help`. A panel that an earlier command showed is named, not repeated."""
+    commands = typer.main.get_command(build()).commands
+    names = [*commands, *(f"models {name}" for name in commands["models"].commands)]
+    page, shown = ["# Reference\n\nGenerated from `--help` by `make docs`.\n"], {}
+    for name in ["", *names]:
+        plain = {"TERM": "dumb", "COLUMNS": "100", "TERMINAL_WIDTH": "100"}
+        text, same = run(f"dial {name} --help", DOCS, **plain), {}
+        for panel in re.finditer(r"╭─ (.+?) ─.*?╯\n", text, re.DOTALL):
+            first = shown.setdefault(panel[0], name)
+            if first != name and panel[1] not in ("Options", "Arguments"):
+                text = text.replace(panel[0], "")
+                same.setdefault(first, []).append(panel[1])
+        text = "\n".join(line.rstrip() for line in text.splitlines()).strip("\n")
+        page.append(f"## {f'dial {name}'.strip()}\n\n```text\n{text}\n```\n")
+        page += [f"As in `dial {first}`: {', '.join(each)}.\n" for first, each in same.items()]
+    return "\n".join(page)
+
+
+def transcripts(page, folder):
+    return TRANSCRIPT.sub(lambda m: f"```console\n$ {m[1]}\n{run(m[1], folder)}```", page)
+
+
+def main():
+    import pictures
+
+    (DOCS / "reference.md").write_text(reference())
+    with tempfile.TemporaryDirectory() as folder:
+        for path in DOCS.glob("*.md"):
+            path.write_text(transcripts(path.read_text(), folder))
+    pictures.draw(DOCS / "images")
+
+
+if __name__ == "__main__":
+    main()
