@@ -17,7 +17,9 @@ def whole_processes(bench):
     with ExitStack() as stack:
         ollama = stack.enter_context(peers.ollama(bench)) if bench.ollama else None
         for index, (name, job) in enumerate(jobs.items()):
-            times = bench.race(_contenders(bench, ollama, *job), 2 * bench.rounds + 1)
+            times = bench.race(
+                _contenders(bench, ollama, *job), bench.rounds if job[2] > 256 else 7
+            )
             ours = times.pop("dial")
             if not index:
                 header("Job", "dial", *times)

@@ -179,6 +179,10 @@ def test_resume_after_a_full_disk_mends_the_torn_line(job):
     job.assert_resumes()
 
 
+def test_a_device_is_written_with_no_notes(coin):
+    batch(coin, ["a"], "-o", "/dev/full").fails(1, "No space left")
+
+
 def test_someone_elses_resume_file_is_left_alone(job):
     (notes := job.output.with_suffix(".jsonl.resume")).write_text("mine")
     dial(*job.words).fails(2, "not dial's")

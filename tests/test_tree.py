@@ -1,6 +1,7 @@
 """Whatever the schedule, a prefix's logits are those of a fresh run."""
 
 import random
+import signal
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import tiny
 from dial import DialError, Model, Run, Sampler
 from dial.engine import tree as tree_module
+from dial.engine.native import lib
 from dial.engine.prompt import Prompt
 
 
@@ -103,6 +105,23 @@ def test_two_generators_can_share_a_model(random_path):
         alone = [[s.id for s in model.generate(text, seed=1, max_tokens=20)] for text in "ab"]
         both = zip(*(model.generate(text, seed=1, max_tokens=20) for text in "ab"), strict=True)
         assert [(a.id, b.id) for a, b in both] == list(zip(*alone, strict=True))
+
+
+def test_ctrl_c_abandons_a_long_decode_and_the_model_stays_usable(random_path, monkeypatch):
+    process, codes = lib.llama_process, []
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        codes.append(process(*arguments))
+        return codes[-1]
+
+    with Model.load(random_path) as model:
+        run = Run(model.prompt("x" * 300, raw=True), Sampler(), 1, 5)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(lib, "llama_process", interrupted)
+            texts(model, [run])
+        assert codes == [2]  # llama.cpp's code for "aborted"
+        assert np.array_equal(model.row(run).logits, fresh_logits(random_path, run.prompt, ()))
 
 
 def test_a_closed_model_is_an_error_and_not_a_crash(random_path):

@@ -1,6 +1,6 @@
 import hashlib
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
@@ -100,9 +100,14 @@ def batch(
 
 
 def _ledger(output: Path | None, resume: bool, stack: ExitStack) -> "Ledger | None":
-    if output is None or str(output) == "-":
+    device = output and (output.is_char_device() or output.is_fifo())
+    if output is None or str(output) == "-" or device:
         if resume:
-            raise InputError("--resume needs the file to go on with: -o FILE.")
+            raise InputError("--resume needs a regular file to go on with: -o FILE.")
+        if output and device:
+            stack.enter_context(
+                redirect_stdout(stack.enter_context(output.open("w", encoding="utf-8")))
+            )
         return None
     from dial.studies.ledger import Ledger
 

@@ -30,6 +30,7 @@ def export(view: RenderableType, path: Path, title: str, prompt: str, width: int
         # Rich links to a font on another site, and XML has no place for these two characters.
         head, style_end, body = page.partition("</style>")
         head = re.sub(r"@font-face \{.*?\}|<!--.*?-->", "", head, flags=re.DOTALL)
+        head = head.replace("<svg ", '<svg xml:space="preserve" ', 1)
         page = head + style_end + re.sub("[\ufffe\uffff]", "\ufffd", body)
     with files.replacing(path) as file:
         file.write(page.encode(errors="replace"))

@@ -64,7 +64,7 @@ def beside(columns: Sequence[tuple[Sequence[Line], int]]) -> list[Line]:
 def phrases(parts: Sequence[str], width: int, style: Style = DIM) -> list[Line]:
     """Parts with dots between them, on as few lines as keep each one whole."""
     rows: list[str] = []
-    for part in " · ".join(parts).split(" · "):
+    for part in " · ".join(filter(None, parts)).split(" · "):
         if rows and cell_len(joined := f"{rows[-1]} · {part}") <= width:
             rows[-1] = joined
         else:

@@ -43,7 +43,7 @@ def sweep_view(report: Report, seed: int, width: int) -> Group:
             answers.add_row("" if rank else name(row), f"{count}×", one_line(text))
     answers.expand = True
     return Group(
-        Text(" · ".join(title), DIM),
+        Text(" · ".join(filter(None, title)), DIM),
         *(part for table in _tables(report, name, width) for part in ("", table)),
         "",
         answers,

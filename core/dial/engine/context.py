@@ -1,7 +1,6 @@
 """One llama.cpp context: an attention cache of fixed size, and the decode call."""
 
 import ctypes
-from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,9 @@ from dial.errors import DialError
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
 
-MAX_ROWS = 512
+_MAX_ROWS = 512
 MAX_OUTPUTS = 64
+_BRIEF = 16  # rows; asking Python after each graph node would slow a decode this small
 
 
 class Context:
@@ -24,7 +24,7 @@ class Context:
     ) -> None:
         params = lib.llama_context_default_params()
         params.n_ctx, params.n_seq_max = cells, sequences
-        params.n_batch = params.n_ubatch = MAX_ROWS
+        params.n_batch = params.n_ubatch = _MAX_ROWS
         params.n_outputs_max = max(MAX_OUTPUTS, sequences)
         params.n_threads = params.n_threads_batch = threads
         # Without the first two, a row's logits depend on its neighbours.
@@ -39,10 +39,15 @@ class Context:
         self._memory = lib.llama_get_memory(self._pointer)
         self._batch = lib.llama_batch_ext_init(self._pointer)
         self.cells: int = lib.llama_n_ctx(self._pointer)
+        self.rows: int = lib.llama_n_batch(self._pointer)
         self.sequences = sequences
 
-    def decode(self, rows: Iterable[tuple[int, int, int, bool]]) -> None:
-        """Each row is a sequence, a position, a token, and whether its logits are wanted."""
+    def decode(self, rows: list[tuple[int, int, int, bool]], interrupts: list[int]) -> None:
+        """Each row is a sequence, a position, a token, and whether its logits are wanted.
+
+        A large decode is given up as soon as `interrupts` holds anything.
+        """
+        give_up = lib.ggml_abort_callback(lambda _: bool(interrupts))
         lib.llama_batch_ext_clear(self._batch)
         for sequence, position, token, wanted in rows:
             index = lib.llama_batch_ext_add_token(self._batch, sequence, token)
@@ -50,7 +55,11 @@ class Context:
                 raise DialError(f"llama.cpp refused token {token} (code {index}).")
             lib.llama_batch_ext_set_pos(self._batch, index, lib.llama_pos(position))
             lib.llama_batch_ext_set_output_logits(self._batch, index, wanted)
-        if lib.llama_process(self._pointer, lib.LLAMA_PROCESS_TYPE_DECODE, self._batch):
+        if len(rows) > _BRIEF:
+            lib.llama_set_abort_callback(self._pointer, give_up, None)
+        failed = lib.llama_process(self._pointer, lib.LLAMA_PROCESS_TYPE_DECODE, self._batch)
+        lib.llama_set_abort_callback(self._pointer, lib.ggml_abort_callback(), None)
+        if failed:
             raise DialError(f"llama.cpp could not decode: {complaint()}")
 
     def logits(self, index: int) -> Logits:

@@ -5,13 +5,12 @@ those are: a block goes through the fast attention kernel alone, and single toke
 other, in decodes too small to trigger the fast one.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from dial.engine.context import MAX_OUTPUTS, MAX_ROWS, Context, Logits, State
+from dial.engine.context import MAX_OUTPUTS, Context, Logits, State
 from dial.engine.native import guarded
 from dial.engine.prefix import Prefix
 from dial.engine.prompt import BLOCK
@@ -22,7 +21,6 @@ from dial.errors import DialError
 
 _BRANCHES = 32  # more rows than this in a decode gain almost nothing
 _CELLS = 8192  # the tokens that several runs may hold between them; one run may hold more
-_PATIENCE = 0.5  # seconds; Ctrl-C waits for the decode in hand
 
 Chain = list[Prefix]
 
@@ -30,7 +28,6 @@ Chain = list[Prefix]
 class PrefixTree:
     def __init__(self, weights: Weights, vocabulary: Vocabulary, threads: int) -> None:
         self._sequences = Sequences(weights, partial(Context, weights, vocabulary, threads))
-        self._blocks_at_once = 1
         self._closed = False
         self.root = Prefix()
         self.width = min(_BRANCHES, (self._sequences.most - 1) // 2)
@@ -65,15 +62,17 @@ class PrefixTree:
         """
         wanted = dict.fromkeys(prefixes)
         while wanted:
-            with self._working():
-                rows = self._decode_some(wanted, later)
+            with self._working() as interrupts:
+                rows = self._decode_some(wanted, later, interrupts)
             for index, prefix in enumerate(rows):
                 if prefix in wanted:
                     yield prefix, self._sequences.context.logits(index)
             for prefix in rows:
                 wanted.pop(prefix, None)
 
-    def _decode_some(self, wanted: Collection[Prefix], later: Collection[Prefix]) -> list[Prefix]:
+    def _decode_some(
+        self, wanted: Collection[Prefix], later: Collection[Prefix], interrupts: list[int]
+    ) -> list[Prefix]:
         """Do one decode towards `wanted`, and return the prefix of each row."""
         sequences = self._sequences
         while True:
@@ -86,21 +85,17 @@ class PrefixTree:
         claimed = sequences.claim(
             [chain[0].parent for chain in batch], lambda: sequences.nearest([*wanted, *later])
         )
-        started = time.perf_counter()
-        sequences.context.decode(
+        rows = [
             (sequence.id, position, token, prefix in wanted)
             for sequence, chain in zip(claimed, batch, strict=True)
             for prefix in chain
             for position, token in enumerate(prefix.tokens, prefix.parent.length)
-        )
-        if batch[0][0].is_block:
-            pace = (time.perf_counter() - started) / len(batch[0])
-            self._blocks_at_once = max(1, min(MAX_ROWS // BLOCK, int(_PATIENCE / pace)))
+        ]
+        sequences.context.decode(rows, interrupts)
         for sequence, chain in zip(claimed, batch, strict=True):
             sequences.extend(sequence, chain)
-        rows = [prefix for chain in batch for prefix in chain for _ in prefix.tokens]
         self.decoded += len(rows)
-        return rows
+        return [prefix for chain in batch for prefix in chain for _ in prefix.tokens]
 
     def _plan(self, wanted: Collection[Prefix]) -> tuple[list[Chain], int, int]:
         """The chains that can be decoded now, and the tokens and branches of all that is to do.
@@ -129,7 +124,7 @@ class PrefixTree:
     def _batch(self, chains: list[Chain], wanted: Collection[Prefix]) -> list[Chain]:
         for chain in chains:
             if chain[0].is_block:
-                blocks = chain[: self._blocks_at_once]
+                blocks = chain[: self._sequences.context.rows // BLOCK]
                 scored = any(block in wanted for block in blocks)
                 return [blocks[: MAX_OUTPUTS // BLOCK] if scored else blocks]
         batch, room = [], BLOCK - 1
@@ -158,12 +153,12 @@ class PrefixTree:
             return self._sequences.adopt(prefix, state, sequence)
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def _working(self) -> Iterator[list[int]]:
         if self._closed:
             raise DialError("the model is closed.")
-        with guarded():
+        with guarded() as interrupts:
             try:
-                yield
+                yield interrupts
             except BaseException:
                 self._sequences.close()  # the records may no longer match the cache
                 raise
