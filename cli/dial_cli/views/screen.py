@@ -15,8 +15,8 @@ from dial_cli.views.lines import Line
 
 PIPED_WIDTH = 100
 _ROOMY = 20  # rows
-_FRAME = 1 / 15  # seconds
-_SHARE = 1 / 50  # of the time, at most, goes to drawing
+_FRAME, _SLOWEST_FRAME = 1 / 15, 1 / 2  # seconds
+_SHARE = 1 / 50  # of the time goes to drawing
 
 
 def console_for(stream: TextIO) -> Console:
@@ -96,7 +96,8 @@ class Stage:
         text = _rendered(self.console, as_block(lines)).removesuffix("\n")
         back = f"\x1b[{len(lines) - 1}A" if len(lines) > 1 else ""
         self._write("\x1b[?25l\r" + text.replace("\n", "\x1b[K\n") + f"\x1b[J\r{back}")
-        self._next_frame = started + max(_FRAME, (time.perf_counter() - started) / _SHARE)
+        rest = (time.perf_counter() - started) / _SHARE
+        self._next_frame = started + min(max(_FRAME, rest), _SLOWEST_FRAME)
 
     @contextmanager
     def lit(self) -> Iterator[None]:

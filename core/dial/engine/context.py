@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dial.engine.native import complaint, lib
+from dial.engine.prompt import BLOCK
 from dial.engine.vocabulary import Vocabulary
 from dial.engine.weights import Weights
 from dial.errors import DialError
@@ -14,7 +15,7 @@ Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
 
 _MAX_ROWS = 512
-MAX_OUTPUTS = 64
+_LOGITS_BYTES = 2**26  # for one decode, unless a single block takes more
 _BRIEF = 16  # rows; asking Python after each graph node would slow a decode this small
 
 
@@ -25,7 +26,8 @@ class Context:
         params = lib.llama_context_default_params()
         params.n_ctx, params.n_seq_max = cells, sequences
         params.n_batch = params.n_ubatch = _MAX_ROWS
-        params.n_outputs_max = max(MAX_OUTPUTS, sequences)
+        self.outputs = min(_MAX_ROWS, max(BLOCK, _LOGITS_BYTES // (4 * vocabulary.size)))
+        params.n_outputs_max = max(self.outputs, sequences)
         params.n_threads = params.n_threads_batch = threads
         # Without the first two, a row's logits depend on its neighbours.
         params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_ENABLED

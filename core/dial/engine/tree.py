@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from dial.engine.context import MAX_OUTPUTS, Context, Logits, State
+from dial.engine.context import Context, Logits, State
 from dial.engine.native import guarded
 from dial.engine.prefix import Prefix
 from dial.engine.prompt import BLOCK
@@ -124,9 +124,10 @@ class PrefixTree:
     def _batch(self, chains: list[Chain], wanted: Collection[Prefix]) -> list[Chain]:
         for chain in chains:
             if chain[0].is_block:
-                blocks = chain[: self._sequences.context.rows // BLOCK]
+                context = self._sequences.context
+                blocks = chain[: context.rows // BLOCK]
                 scored = any(block in wanted for block in blocks)
-                return [blocks[: MAX_OUTPUTS // BLOCK] if scored else blocks]
+                return [blocks[: context.outputs // BLOCK] if scored else blocks]
         batch, room = [], BLOCK - 1
         for chain in chains[: self.width]:
             if room:
