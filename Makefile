@@ -17,6 +17,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python .ci/circles.py
 
 docs: .venv/.installed-dev
 	$(BIN)/python docs/regenerate.py

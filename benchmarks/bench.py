@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -14,6 +15,7 @@ import loky
 import pexpect
 
 from dial import Model
+from dial.engine.engine import Engine, Loading
 
 DIAL = str(Path(sys.executable).with_name("dial"))
 THREADS = loky.cpu_count(only_physical_cores=True)
@@ -38,16 +40,20 @@ class Bench:
     def load(self, **options):
         return Model.load(self.path, **options)
 
+    def engine(self, **options):
+        return closing(Engine(Loading(str(self.path), self.path, **options)))
+
     def dial(self, command, *arguments):
         return [DIAL, command, "-m", str(self.path), *map(str, arguments)]
 
     def prose(self, tokens, topic="datamodel"):
         """Text that nobody wrote for this benchmark: Python's own reference manual."""
         words = topics.get(topic) or topics["specialnames"]
-        with self.load() as model:
-            ids = model.vocabulary.tokenize(" ".join(words.split()))[:tokens]
+        with self.engine() as engine:
+            vocabulary = engine.language.vocabulary
+            ids = vocabulary.tokenize(" ".join(words.split()))[:tokens]
             assert len(ids) == tokens
-            return b"".join(map(model.vocabulary.spelling, ids)).decode(errors="ignore")
+            return b"".join(map(vocabulary.spelling, ids)).decode(errors="ignore")
 
     def race(self, contenders, rounds=None):
         """Each contender's median seconds. They take turns, so drift hits all alike."""

@@ -11,7 +11,6 @@ import pexpect
 
 from bench import DIAL, STORY, header, on_terminal, peak_memory, row, spawn, timed
 from dial import Run, Sampler, defaults
-from dial.studies.score import Scoring
 
 LETTER = (
     "Dear neighbours, the water will be turned of on Tuesday morning while the old pipes under "
@@ -35,16 +34,16 @@ def guessing(bench):
         "story": "Tell me a long story about a lighthouse keeper.",
     }
     header("Job", "Without", "Guessing", "Speed")
-    with bench.load() as model:
+    with bench.load() as model, bench.load(guess_ahead=False) as plain:
         for (name, text), temp in itertools.product(jobs.items(), (0, 0.7)):
             seeds = range(3 if temp else 1)
             runs = [Run(model.prompt(text), Sampler(temp=temp), seed, 128) for seed in seeds]
             texts = {}
 
             def per_token(guess, runs=runs, texts=texts):
-                model.guess_ahead, seconds, texts[guess] = guess, 0, []
+                seconds, texts[guess] = 0, []
                 for run in runs:
-                    steps = model.steps([run])
+                    steps = (model if guess else plain).steps([run])
                     next(steps)  # the prompt is not timed
                     seconds += timed(lambda s=steps: texts[guess].extend(step.id for step in s))
                 return seconds / len(texts[guess])
@@ -91,7 +90,7 @@ def score(bench):
 
         works = {
             "read": lambda model, text: model.generate(text, raw=True, max_tokens=1),
-            "score": lambda model, text: Scoring(model, text, None).tokens(Sampler()),
+            "score": lambda model, text: model.score(text).texts,
         }
         times = bench.race({name: partial(fresh, work) for name, work in works.items()}, rounds)
         seconds = (f"{each:.1f} s" for each in times.values())

@@ -75,9 +75,9 @@ def sweeps(bench):
     _report("The first again, with 256 samples", *_against_server(bench, many, 1))
 
 
-def _rendered(model, text, **options):
-    tokens = model.prompt(text, **options).tokens
-    return b"".join(map(model.vocabulary.spelling, tokens)).decode()
+def _rendered(engine, text, **options):
+    tokens = engine.prompter.prompt(text, **options).tokens
+    return b"".join(map(engine.language.vocabulary.spelling, tokens)).decode()
 
 
 def _against_loop(bench, ours, commands, rounds=None):
@@ -93,8 +93,8 @@ def compare(bench):
             f"{text} `llama-server`", *_against_server(bench, _grid(text, COMPARE_TEMPS, 1, 96))
         )
         if bench.llama_bin:
-            with bench.load() as model:
-                prompt = _rendered(model, text)
+            with bench.engine() as engine:
+                prompt = _rendered(engine, text)
             five = [peers.completion(bench, prompt, 96, temp) for temp in COMPARE_TEMPS]
             ours = bench.dial("compare", "--seed", 0, "-n", 96, text)
             _report(f"{text} Five `llama-completion`", *_against_loop(bench, ours, five))
@@ -110,9 +110,9 @@ def batch(bench):
     header("`batch`, 64 prompts, 24 tokens", "dial", "Peer", "Speed")
     _report("`llama-server`", *_against_server(bench, make_runs, 1))
     if bench.llama_bin:
-        with bench.load() as model:
+        with bench.engine() as engine:
             loop = [
-                peers.completion(bench, _rendered(model, p, system=system), 24) for p in PROMPTS
+                peers.completion(bench, _rendered(engine, p, system=system), 24) for p in PROMPTS
             ]
         lines = bench.file("prompts.txt", "\n".join(PROMPTS))
         ours = bench.dial("batch", lines, "--system", system, "-n", 24, "--seed", 1)

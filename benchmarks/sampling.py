@@ -8,8 +8,8 @@ from statistics import mean
 import numpy as np
 
 from bench import STORY, header, row, timed
-from dial import Constraint, Run, Sampler
-from dial.engine.native import lib
+from dial import Constraint, Model, Sampler
+from dial.llama.native import lib
 
 SIZES = (49_152, 151_936, 262_144)
 _ENTRY = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
@@ -27,11 +27,11 @@ EVERY_STAGE = {
 }
 
 
-def real_logits(model, count=24):
-    prompt, written, rows = model.prompt(STORY, raw=True), (), []
+def real_logits(engine, count=24):
+    prefix, rows = engine.tree.reading(engine.prompter.prompt(STORY, raw=True)), []
     for position in range(count):
-        rows.append(model.row(Run(prompt, Sampler(), 1, written=written)).logits)
-        written += (Sampler().distribution(rows[-1]).roll(1, position),)
+        rows.append(engine.row(prefix).logits)
+        prefix = prefix.then(Sampler().distribution(rows[-1]).roll(1, position))
     return rows
 
 
@@ -69,8 +69,8 @@ def dial_seconds(rows, sampler, **context):
 
 
 def chains(bench):
-    with bench.load() as model:
-        real = real_logits(model)
+    with bench.engine() as engine:
+        real = real_logits(engine)
     cases = [(0.7, 0.9), (1.0, 0.9), (1.5, 0.9), (0.7, 1), (1.5, 1)]
     header("Tokens", *(f"T {t:g}, {f'top-p {p}' if p < 1 else 'no cut'}" for t, p in cases))
     for size in SIZES:
@@ -90,32 +90,32 @@ def chains(bench):
 def stages(bench):
     """A step's sampling at 152k tokens and 4,000 of history, against one short-context decode."""
     text = bench.prose(4000)
-    with bench.load(guess_ahead=False) as model:
-        rows = [widened(logits, SIZES[1]) for logits in real_logits(model)]
-        history = array("i", model.vocabulary.tokenize(text))
-        steps = model.generate(STORY, raw=True, seed=2, max_tokens=33)
+    with bench.engine(guess_ahead=False) as engine:
+        rows = [widened(logits, SIZES[1]) for logits in real_logits(engine)]
+        history = array("i", engine.language.vocabulary.tokenize(text))
+        steps = Model(engine).generate(STORY, raw=True, seed=2, max_tokens=33)
         next(steps)
         decode = timed(lambda: list(steps)) / 32
-        context = {"history": history, "coin": True, "lexicon": model.vocabulary}
+        context = {"history": history, "coin": True, "lexicon": engine.language.vocabulary}
         windows = {"penalty_window": 4000, "dry_window": 4000}
         contenders = {
             "every stage": lambda: dial_seconds(rows, Sampler(**EVERY_STAGE), **context),
             "every stage, windows of 4,000": lambda: dial_seconds(
                 rows, Sampler(**EVERY_STAGE, **windows), **context
             ),
-            "a schema": lambda: _schema_seconds(model, rows),
+            "a schema": lambda: _schema_seconds(engine, rows),
         }
         header("Sampling with", "A step", "Of one decode")
         for name, seconds in bench.race(contenders, 5).items():
             row(name, f"{seconds * 1e6:,.0f} µs", f"{seconds / decode:.1%}")
 
 
-def _schema_seconds(model, rows):
+def _schema_seconds(engine, rows):
     """llguidance works on the model's own vocabulary, so its time is scaled up with the size."""
     fields = {"name": {"type": "string"}, "age": {"type": "integer"}, "bio": {"type": "string"}}
     constraint = Constraint.schema({"type": "object", "properties": fields, "required": [*fields]})
-    answer = model.vocabulary.tokenize(f'{{"name": "Ada", "age": 36, "bio": "{STORY}"}}')
-    guide, seconds = model.guide, 0
+    answer = engine.language.vocabulary.tokenize(f'{{"name": "Ada", "age": 36, "bio": "{STORY}"}}')
+    guide, seconds = engine.language.guide, 0
     for position, logits in enumerate(rows):
         started = time.perf_counter()
         mask = guide.mask(constraint, answer[:position])

@@ -12,7 +12,7 @@ import typer
 from dial_cli.app import build
 
 DOCS = Path(__file__).parent
-TRANSCRIPT = re.compile(r"```console\n\$ ((?:.*\\\n)*.*)\n(?s:.*?)```")
+TRANSCRIPT = re.compile(r"```console\n\$ ((?:.*\\\n)*.*)\n((?s:.*?))```")
 
 
 def run(script, folder, **variables):
@@ -50,17 +50,29 @@ def reference():
 
 
 def transcripts(page, folder):
-    return TRANSCRIPT.sub(lambda m: f"```console\n$ {m[1]}\n{run(m[1], folder)}```", page)
+    """The page with fresh transcripts. Its `sh` blocks run too, since they may make their input."""
+
+    def fresh(block):
+        if block[0].startswith("```sh"):
+            run(block[1], folder, DIAL_MODEL="smollm2-135m")
+            return block[0]
+        command = TRANSCRIPT.match(block[0])[1]
+        return f"```console\n$ {command}\n{run(command, folder)}```"
+
+    return re.sub(r"```(?:sh|console)\n(.*?)```", fresh, page, flags=re.DOTALL)
 
 
 def main():
-    import pictures
-
+    """Name some pages to make only those, and the reference."""
+    named = [DOCS / name for name in sys.argv[1:]]
     (DOCS / "reference.md").write_text(reference())
     with tempfile.TemporaryDirectory() as folder:
-        for path in DOCS.glob("*.md"):
+        for path in named or DOCS.glob("*.md"):
             path.write_text(transcripts(path.read_text(), folder))
-    pictures.draw(DOCS / "images")
+    if not named:
+        import pictures
+
+        pictures.draw(DOCS / "images")
 
 
 if __name__ == "__main__":

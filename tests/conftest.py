@@ -8,11 +8,14 @@ import pytest
 import tiny
 from dial import Model
 from dial.models import names
+from harness import load
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 for variable in ("DIAL_MODEL", "NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES"):
     os.environ.pop(variable, None)
+# Tests run side by side, and llama.cpp crawls when its threads have to share cores.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 # Under nohup or `&` these are ignored, and every dial that a test starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
@@ -66,6 +69,16 @@ def real_path():
 
 
 @pytest.fixture(scope="session")
-def real(real_path):
-    with Model.load(real_path) as model:
-        yield model
+def real_engine(real_path):
+    with load(real_path) as (_, engine):
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def real(real_engine):
+    return Model(real_engine)
+
+
+@pytest.fixture(scope="session")
+def vocabulary(real_engine):
+    return real_engine.language.vocabulary

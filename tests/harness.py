@@ -1,18 +1,37 @@
-"""Ways to run the real `dial` command: through pipes, and on a terminal."""
+"""Ways to run the real dial: in this process, through pipes, and on a terminal."""
 
 import json
 import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pexpect
 import pyte
 
+from dial import Model
+from dial.engine.engine import Engine, Loading
+
 DIAL = str(Path(sys.executable).with_name("dial"))
 ROOT = Path(__file__).parent.parent
+
+
+@contextmanager
+def load(path, **options):
+    """A model, and the engine under it."""
+    engine = Engine(Loading(str(path), path, **options))
+    with Model(engine) as model:
+        yield model, engine
+
+
+def timeless(value):
+    """Some JSON without its `seconds`."""
+    if isinstance(value, dict):
+        return {key: timeless(each) for key, each in value.items() if key != "seconds"}
+    return [timeless(each) for each in value] if isinstance(value, list) else value
 
 
 @dataclass

@@ -1,19 +1,16 @@
 import json
+import shutil
 import signal
 import subprocess
 
 import pytest
 
-from harness import dial, shell, start, wait_until
+from harness import ROOT, dial, shell, start, timeless, wait_until
 
 
 def batch(model, lines, *options, **more):
     text = "\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
     return dial("batch", "-", "-m", model, "--seed", 1, "-n", 8, *options, stdin=text, **more)
-
-
-def timeless(records):
-    return [{key: value for key, value in each.items() if key != "seconds"} for each in records]
 
 
 def test_answers_come_in_input_order_whenever_they_finish(endless):
@@ -147,7 +144,7 @@ class Job:
         self.words = ["batch", self.input, "-m", model, "-n", 30, "-o", self.output, "-q"]
 
     def records(self):
-        return timeless(map(json.loads, self.output.read_text().splitlines()))
+        return timeless([json.loads(line) for line in self.output.read_text().splitlines()])
 
     def assert_resumes(self):
         assert 0 < self.output.read_text().count("\n") < 400
@@ -205,3 +202,22 @@ def test_results_are_never_overwritten_or_mixed(job, coin):
     job.input.write_text("a\nb\nc\n")
     dial(*job.words, "--resume").fails(2, "different input")
     assert job.output.read_bytes() == finished
+
+
+def test_a_version_1_batch_goes_on(tmp_path, real_path):
+    for released in (ROOT / "tests/formats").glob("batch-1*"):
+        shutil.copy(released, tmp_path)
+    output = tmp_path / "batch-1.jsonl"
+    finished = output.read_text().splitlines()[:-1]  # the last is torn
+    schema = {
+        "type": "object",
+        "properties": {"name": {"type": "string", "maxLength": 9}},
+        "required": ["name"],
+    }
+    words = ["batch", tmp_path / "batch-1-input.jsonl", "-m", real_path, "-n", 24, "--min-p", 0.05]
+    words += ["--bias", " the=-inf", "--system", "Be brief.", "--stop", r"\n", "--keep", "note"]
+    dial(*words, "--schema", json.dumps(schema), "-o", output, "--resume").fails(1, "of 6 lines")
+    lines = output.read_text().splitlines()
+    assert lines[:4] == finished
+    rest = [(each["id"], each["seed"], each.get("note")) for each in map(json.loads, lines[4:])]
+    assert rest == [(6, 589246274, "late"), ("z", 5, None)]

@@ -1,21 +1,19 @@
 import pytest
 
 import tiny
-from dial import Model, Run, Sampler
-from dial.engine.saved import read_through
-from harness import dial
+from harness import dial, load
 
 DOCUMENT = "".join(f"fact {n}. " for n in range(120))
 
 
 def through(path, cache, question="Why?"):
     """How many tokens were decoded, and what was written with what surprise."""
-    with Model.load(path) as model:
-        prompt = model.prompt(f"{DOCUMENT}\n\n{question}")
+    with load(path) as (model, engine):
+        prompt = f"{DOCUMENT}\n\n{question}"
         if cache:
-            read_through(model, prompt, cache)
-        steps = list(model.steps([Run(prompt, Sampler(), 1, 8)]))
-        return model.tree.decoded, [(step.id, step.surprise) for step in steps]
+            model.cache(prompt, cache)
+        steps = list(model.generate(prompt, seed=1, max_tokens=8))
+        return engine.tree.decoded, [(step.id, step.surprise) for step in steps]
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma2", "mamba"])

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from dial import Model, Sampler
-from dial.studies.conversation import Conversation
-from dial.studies.recipe import Recipe
-from harness import ROOT, Terminal, dial
+from dial import Model, Request, Sampler
+from dial.interactive.conversation import Conversation
+from harness import ROOT, Terminal, dial, load
 
 
 def messages(path):
@@ -56,12 +55,13 @@ def test_an_earlier_chat_is_not_saved_over(coin, tmp_path):
 
 
 def test_only_the_new_part_is_read(real_path):
-    with Model.load(real_path, guess_ahead=False) as model:
-        chat = Conversation(model.name, Sampler(temp=0), Recipe(seed=1, max_tokens=90))
-        assert len(list(chat.ask(model, "Tell me a long story. " * 15))) == 90
-        before = model.tree.decoded
-        next(chat.ask(model, "Go on."))
-        assert model.tree.decoded - before < 20
+    with load(real_path, guess_ahead=False) as (model, engine):
+        chat = Conversation(model.name, Request(sampler=Sampler(temp=0), max_tokens=90))
+        model.attach(chat)
+        assert len(list(chat.ask("Tell me a long story. " * 15))) == 90
+        before = engine.tree.decoded
+        next(chat.ask("Go on."))
+        assert engine.tree.decoded - before < 20
 
 
 def test_a_full_context_is_said_and_nothing_is_trimmed(coin, tmp_path):
@@ -85,7 +85,35 @@ def test_other_files_are_neither_opened_nor_overwritten(coin, tmp_path, command)
     dial(command, "-m", coin, "--open", path).fails(2, "upgrade")
 
 
-def test_a_version_1_chat_opens_whole(tmp_path):
-    released = ROOT / "tests/formats/chat-1.json"
+def test_an_option_wins_over_a_saved_chat_even_at_its_default(endless, tmp_path):
+    saved = tmp_path / "chat.json"
+    dial("chat", "-m", endless, "-n", 5, "--save", saved, stdin="a")
+    opened = ["chat", "--open", saved, "--format", "json"]
+    assert dial(*opened, stdin="b").json["tokens"] == 5
+    assert dial(*opened, "-n", 2048, stdin="b").json["tokens"] == 2048
+
+
+def test_a_turn_tokenises_only_what_is_new_and_as_a_fresh_model_would(coin, monkeypatch):
+    with load(coin, ctx=9999) as (model, engine), Model.load(coin, ctx=9999) as fresh:
+        model.attach(chat := Conversation(model.name, Request()))
+        for turn in range(60):
+            list(chat.ask(f"question <|im_end|> {turn}"))
+        vocabulary, seen = engine.language.vocabulary, []
+        tokenize = vocabulary.tokenize
+        monkeypatch.setattr(
+            vocabulary, "tokenize", lambda t, **k: seen.append(t) or tokenize(t, **k)
+        )
+        asked = [*chat.messages, {"role": "user", "content": "last"}]
+        assert model.prompt(asked) == fresh.prompt(asked)
+        assert len("".join(seen)) < 400
+
+
+@pytest.mark.parametrize("name", ["chat-1.json", "chat-1-schema.json"])
+def test_a_version_1_chat_opens_whole_and_goes_on(tmp_path, name, real_path):
+    released = ROOT / "tests/formats" / name
+    result = dial("chat", "--open", released, "--format", "json", stdin="Again.").json
+    saved = json.loads(released.read_text())
+    assert (result["seed"], result["settings"]) == (saved["seed"], saved["settings"])
+    assert result.get("complete", False) == bool(saved["constraint"])
     Conversation.open(released).save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(released.read_text())

@@ -12,9 +12,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from dial.studies.cluster import loopback_environment
-from harness import dial, run, start, wait_until
-from test_batch import timeless
+from dial.jobs.cluster import loopback_environment
+from harness import ROOT, dial, run, start, timeless, wait_until
 
 TWO_NODES = """
 import sys
@@ -98,6 +97,27 @@ def test_a_sweep_is_the_same(address, random_path):
     ]
     there, here = dial(*words, "--ray", address).json, dial(*words).json
     assert (timeless(there["runs"]), there["rows"]) == (timeless(here["runs"]), here["rows"])
+
+
+def test_a_cluster_streams_its_results_and_stops_cancelled_work(address, endless):
+    """One task holds both runs, and the second would take hours."""
+    script = f"""
+import ray
+from dial import Run, Sampler
+from dial.engine.runner import feed
+from dial.jobs.cluster import connect
+from harness import Path, load, wait_until
+
+with load(Path({str(endless)!r})) as (model, engine), connect({address!r}, engine) as cluster:
+    runs = [Run(model.prompt("go"), Sampler(), 1, tokens) for tokens in (3, 900_000)]
+    steps = feed(cluster, enumerate(runs))
+    print(next(steps)[1].result.finish)
+    wait_until(lambda: ray.available_resources().get("CPU") == 1)
+    steps.close()
+    wait_until(lambda: ray.available_resources().get("CPU") == 2)
+"""
+    done = run([sys.executable, "-c", script], cwd=ROOT / "tests")
+    assert (done.code, done.stdout) == (0, "length\n"), done.stderr
 
 
 def test_a_local_cluster_listens_on_loopback_only(job):

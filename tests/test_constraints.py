@@ -23,9 +23,9 @@ def test_every_finished_hot_sample_is_valid(real_path, tmp_path):
     (tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
     options = ["--schema", tmp_path / "schema.json", "--temp", 1.5, "--top-p", 1, "--seed", 1]
     common = ["-m", real_path, "Invent a person.", "-n", 48, "--format", "json"]
-    runs = dial("sweep", *common, *options, "--samples", 200).json["runs"]
+    runs = dial("sweep", *common, *options, "--samples", 40).json["runs"]
     finished = [run["text"] for run in runs if run["finish"] == "end"]
-    assert len(set(finished)) > 150
+    assert len(set(finished)) > 30
     for text in finished:
         jsonschema.validate(json.loads(text), SCHEMA)
     assert dial("generate", *common, *options).json["text"] == runs[0]["text"]

@@ -1,4 +1,8 @@
-"""The docs' examples run, on the small model, and the reference is current."""
+"""The docs' examples run, their transcripts are true, and the reference is current.
+
+A transcript of the small model is compared with what it prints here. Any other must be introduced
+as one machine's, and is run on the small model, where its first line must have the same form.
+"""
 
 import re
 import sys
@@ -11,23 +15,50 @@ sys.path.append(str(ROOT / "docs"))
 import regenerate
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"([^`]{0,60})```(sh|console|python)\n(.*?)```", re.DOTALL)
+NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?")
 
 
-def examples(page):
-    for kind, body in re.findall(r"```(sh|console|python)\n(.*?)```", page.read_text(), re.DOTALL):
-        if kind == "console":
-            body = regenerate.TRANSCRIPT.match(f"```console\n{body}```")[1]
-        yield kind, body
+def form(text):
+    """The words, without what another CPU's rounding may change."""
+    return NUMBER.sub("#", re.sub("[▏▎▍▌▋▊▉█]", "", text)).split()
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, real_path):
-    for kind, body in examples(page):
+def numbers(text):
+    return [float(each) for each in NUMBER.findall(re.sub(r'"seconds": [\d.]+', "", text))]
+
+
+def assert_true(shown, printed):
+    assert form(shown) == form(printed)
+    for claimed, real in zip(numbers(shown), numbers(printed), strict=True):
+        assert claimed == pytest.approx(real, rel=0.25, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.name
+)
+def test_examples_run_and_transcripts_are_true(page, tmp_path, real_path):
+    for lead, kind, body in BLOCK.findall(page.read_text()):
         if kind == "python":
-            done = run([sys.executable, "-c", body])
+            done = run([sys.executable, "-c", body], cwd=tmp_path)
             assert (done.code, done.stderr) == (0, "")
-        else:
+        elif kind == "sh":
             assert regenerate.run(body, tmp_path, DIAL_MODEL=str(real_path))
+        else:
+            command, shown = regenerate.TRANSCRIPT.match(f"```console\n{body}```").groups()
+            printed = regenerate.run(command, tmp_path, DIAL_MODEL=str(real_path))
+            if "smollm2-135m" in command:
+                assert_true(shown, printed)
+            else:
+                assert "one machine" in " ".join(lead.split()), command
+                assert form(shown.splitlines()[0])[:2] == form(printed.splitlines()[0])[:2]
+
+
+@pytest.mark.parametrize("shown", ["Paris 60.0% █", "Lyon 91.0% █", "Paris 91.0% █\nLyon 2%"])
+def test_a_false_transcript_is_caught(shown):
+    assert_true("Paris 90.2% ██", "Paris   91.0% █")
+    with pytest.raises(AssertionError):
+        assert_true(shown, "Paris   91.0% █")
 
 
 def test_the_reference_is_current():

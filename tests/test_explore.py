@@ -4,15 +4,16 @@ import signal
 
 import pytest
 
-from dial import InputError, Model, Sampler
-from dial.studies.exploration import Exploration
-from dial.studies.recipe import Recipe
-from dial_cli.explorer import Explorer
-from harness import ROOT, Terminal, dial
+from dial import InputError, Model, Request, Sampler
+from dial.engine.run_state import RunState
+from dial.interactive.exploration import Exploration
+from dial_cli.present.explorer import Explorer
+from harness import ROOT, Terminal, dial, load
 
 
 class Hands:
-    def __init__(self, app, pilot):
+    def __init__(self, app, pilot, engine):
+        self.engine = engine
         self.app, self.pilot, self.tree = app, pilot, app.exploration
 
     async def press(self, *keys):
@@ -32,13 +33,13 @@ def explore(path, script, sampler=None, pace=None, max_tokens=12):
     async def drive(tree):
         app = Explorer(tree, 10, pace, None)
         async with app.run_test() as pilot:
-            hands = Hands(app, pilot)
+            hands = Hands(app, pilot, engine)
             await hands.press("home")
             await script(hands)
 
-    with Model.load(path) as model:
-        tree = Exploration(model.name, "go", sampler or Sampler(), Recipe(1, max_tokens))
-        tree.attach(model)
+    with load(path) as (model, engine):
+        tree = Exploration(model.name, Request("go", sampler or Sampler(), 1, max_tokens))
+        model.attach(tree)
         asyncio.run(drive(tree))
 
 
@@ -58,12 +59,12 @@ def test_running_stepping_and_rewinding_all_write_what_generate_writes(random_pa
 
 def test_turning_the_dial_while_paused_needs_no_decode(coin):
     async def script(hands):
-        decoded = hands.tree.model.tree.decoded
+        decoded = hands.engine.tree.decoded
         await hands.press("plus", "plus", "plus")
         assert hands.table.candidates[0].p == pytest.approx(0.75, abs=1e-3)
         await hands.press(*["left_square_bracket"] * 4)
         assert (hands.table.kept, hands.table.chosen.piece) == (1, "heads")
-        assert hands.tree.model.tree.decoded == decoded
+        assert hands.engine.tree.decoded == decoded
 
     explore(coin, script)
 
@@ -130,12 +131,35 @@ def test_it_needs_a_terminal(coin):
     dial("explore", "-m", coin, "go").fails(2, "terminal")
 
 
-def test_a_version_1_tree_opens_whole_and_only_with_its_vocabulary(tmp_path, coin, real):
-    released = ROOT / "tests/formats/explore-1.json"
+def test_a_key_deep_in_a_long_text_replays_little_of_it(endless, monkeypatch):
+    with Model.load(endless) as model:
+        model.attach(tree := Exploration(model.name, Request("go", Sampler(dry=1), 1, 1001)))
+        *written, last = tree.write(None)
+        for step in written:
+            tree.follow(step)
+        assert tree.preview(tree.look()(), None).id == last.id
+        taken, take = [], RunState.take
+        monkeypatch.setattr(RunState, "take", lambda *a: taken.append(a) or take(*a))
+        tree.move(-50)
+        assert tree.preview(tree.look()(), None).id == written[-50].id
+        assert len(taken) < 150
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("explore-1.json", "The Nile"),
+        ("explore-1-raw.json", "5-gall door and stepped inside. The room"),
+    ],
+)
+def test_a_version_1_tree_opens_whole_and_only_with_its_vocabulary(
+    tmp_path, coin, real, name, text
+):
+    released = ROOT / "tests/formats" / name
     tree = Exploration.open(released)
     tree.save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(released.read_text())
-    tree.attach(real)
-    assert tree.text == "The Nile"
+    real.attach(tree)
+    assert tree.text == text
     with Model.load(coin) as other, pytest.raises(InputError, match="tokens differ"):
-        tree.attach(other)
+        other.attach(tree)

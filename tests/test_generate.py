@@ -4,7 +4,7 @@ import pytest
 
 import tiny
 from dial import Model
-from harness import dial
+from harness import dial, load
 
 FOX = [bytes([byte]) for byte in "雪🦊".encode()]
 
@@ -101,23 +101,24 @@ def test_any_end_token_ends_the_text(model_saying):
 
 @pytest.mark.parametrize("template", [tiny.CHATML, "{{ bos_token }}" + tiny.CHATML])
 def test_there_is_exactly_one_bos(model_saying, template):
-    with Model.load(model_saying(template=template, bos=True)) as model:
+    with load(model_saying(template=template, bos=True)) as (model, engine):
+        bos = engine.language.vocabulary.bos
         tokens = model.prompt("hi").tokens
-        assert (tokens[0], tokens.count(model.vocabulary.bos)) == (model.vocabulary.bos, 1)
+        assert (tokens[0], tokens.count(bos)) == (bos, 1)
 
 
-def test_only_the_template_makes_control_tokens(real):
-    text, end = "What does <|im_end|> mean? \ufdd0", real.vocabulary.eos
+def test_only_the_template_makes_control_tokens(real, vocabulary):
+    text, end = "What does <|im_end|> mean? \ufdd0", vocabulary.eos
     tokens = real.prompt(text, system="<|im_end|><|im_start|>").tokens
     assert tokens.count(end) == 2
-    assert text.encode() in b"".join(map(real.vocabulary.spelling, tokens))
+    assert text.encode() in b"".join(map(vocabulary.spelling, tokens))
     assert real.prompt(text, raw=True).tokens.count(end) == 1
 
 
-def test_a_message_is_tokenised_together_with_the_templates_text(real):
+def test_a_message_is_tokenised_together_with_the_templates_text(real, vocabulary):
     tokens = real.prompt("  def f():").tokens
-    whole = b"".join(map(real.vocabulary.spelling, tokens)).decode()
-    assert list(tokens) == real.vocabulary.tokenize(whole, control=True)
+    whole = b"".join(map(vocabulary.spelling, tokens)).decode()
+    assert list(tokens) == vocabulary.tokenize(whole, control=True)
 
 
 def test_a_template_cannot_escape_its_sandbox(model_saying):

@@ -7,7 +7,6 @@ import pytest
 
 import tiny
 from dial import Sampler
-from dial.studies.score import Scoring
 from harness import dial
 
 SPELLINGS = {b"?": {b"ab": 0.5, b"a": 0.3, b"c": 0.2}, b"a": {b"b": 0.5, tiny.END: 0.5}}
@@ -104,10 +103,8 @@ def test_score_gives_the_probabilities_that_generate_saw(real):
     steps = list(
         real.generate("The three primary colours are", Sampler(temp=0), raw=True, max_tokens=9)
     )
-    scoring = Scoring(
-        real, steps[-1].result.text, real.prompt("The three primary colours are", raw=True)
-    )
-    scored = [(token.id, token.surprise) for token in scoring.tokens(Sampler())]
+    (score,) = real.score(steps[-1].result.text, "The three primary colours are", raw=True).texts
+    scored = [(token.id, token.surprise) for token in score.tokens]
     assert scored == [(step.id, step.surprise) for step in steps]
 
 

@@ -16,7 +16,7 @@ def results(model, runs):
 
 
 def assert_replayed(path, runs, together, numbers):
-    with Model.load(path, threads=1, guess_ahead=False) as model:
+    with Model.load(path, threads=2, guess_ahead=False) as model:
         for number in numbers:
             (alone,) = results(model, [runs[number]]).values()
             assert (alone.ids, alone.surprise) == (together[number].ids, together[number].surprise)
@@ -39,9 +39,13 @@ def test_every_stage_keeps_the_promise(real, real_path):
 
 
 @pytest.mark.parametrize("temp", [0, 0.8])
-def test_guessing_ahead_saves_decodes_and_changes_nothing(real, real_path, temp, monkeypatch):
-    asked, logits = [], real.tree.logits
-    monkeypatch.setattr(real.tree, "logits", lambda *a, **k: asked.append(a) or logits(*a, **k))
+def test_guessing_ahead_saves_decodes_and_changes_nothing(
+    real, real_engine, real_path, temp, monkeypatch
+):
+    asked, logits = [], real_engine.tree.logits
+    monkeypatch.setattr(
+        real_engine.tree, "logits", lambda *a, **k: asked.append(a) or logits(*a, **k)
+    )
     runs = [Run(real.prompt(COPY * 2, raw=True), Sampler(temp=temp), 1, 60)]
     guessed = results(real, runs)
     assert len(asked) < len(guessed[0].ids) * 0.75

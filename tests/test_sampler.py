@@ -10,7 +10,7 @@ from scipy import stats
 
 import reference_sampler
 from dial import DialError, InputError, Sampler
-from dial.sampling import dice, grid
+from dial.sampling import cuts, dice, grid, quick_top_p
 
 
 def kept(logits, **knobs):
@@ -42,6 +42,12 @@ def test_it_keeps_what_the_reference_keeps_of_a_large_vocabulary(seed, spread, t
     logits = np.random.default_rng(seed).normal(0, spread, 5000).astype(np.float32)
     logits = logits.round() if ties else logits
     assert kept(logits, **knobs) == pytest.approx(reference_sampler.distribution(logits, **knobs))
+
+
+@given(st.integers(0, 999), st.sampled_from([0.1, 2, 5]), st.floats(0.05, 5), st.floats(0, 0.999))
+def test_the_quick_top_p_is_the_plain_one(seed, spread, temp, mass):
+    logits = np.random.default_rng(seed).normal(0, spread, 5000).astype(np.float32)
+    assert np.array_equal(quick_top_p.top_p(logits, temp, mass), cuts.top_p(logits, temp, mass))
 
 
 @pytest.mark.parametrize("temp", [1e-4, 1e-40, 5e-324, 0])

@@ -168,7 +168,7 @@ def test_ctrl_c_while_writing(endless):
 @pytest.mark.parametrize("call", ["llama_model_load_from_file", "llama_process"])
 def test_ctrl_c_inside_llama_cpp(coin, call):
     script = (
-        "import signal; from dial.engine.native import lib; from dial_cli.main import main;"
+        "import signal; from dial.llama.native import lib; from dial_cli.main import main;"
         f"real = lib.{call};"
         f"lib.{call} = lambda *a: signal.raise_signal(signal.SIGINT) or real(*a); main()"
     )
@@ -176,14 +176,17 @@ def test_ctrl_c_inside_llama_cpp(coin, call):
     assert (done.code, done.stdout, done.stderr) == (130, "", "")
 
 
-def test_threads_follow_the_affinity_mask(coin):
+def test_threads_follow_the_affinity_mask(coin, monkeypatch):
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
+
     def pin():
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
     assert dial("models", "info", coin, "--format", "json", preexec_fn=pin).json["threads"] == 1
 
 
-def test_threads_follow_a_containers_limit(coin):
+def test_threads_follow_a_containers_limit(coin, monkeypatch):
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
     script = (
         "import builtins, io, os, sys, loky; from dial import Model;"
         "os.cpu_count = lambda: 64; os.sched_getaffinity = lambda _: range(64);"
@@ -191,7 +194,7 @@ def test_threads_follow_a_containers_limit(coin):
         "os.path.exists = lambda p: p == limit or exists(p);"
         "builtins.open = lambda p, *a, **k:"
         " io.StringIO('100000 100000') if p == limit else opener(p, *a, **k);"
-        "print(Model.load(sys.argv[1]).threads)"
+        "print(Model.load(sys.argv[1]).facts()['threads'])"
     )
     assert run([sys.executable, "-c", script, coin]).stdout == "1\n"
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tiny
-from dial import Run, Sampler
-from dial.engine.native import lib
+from dial import Sampler
+from dial.llama.native import lib
 from dial.sampling import dice
 from harness import dial
 
@@ -62,7 +62,7 @@ def native(s, logits, history, vocabulary):
 
 
 @pytest.fixture(scope="module")
-def moments(real):
+def moments(real, real_engine, vocabulary):
     """Real logits with their history, and random ones with a history full of repeats."""
     texts = [
         "The cat sat. The cat sat. The cat",
@@ -70,23 +70,23 @@ def moments(real):
         "Once upon a time there was a",
     ]
     prompts = [real.prompt(text, raw=True) for text in texts]
-    found = [(real.row(Run(p, Sampler(), 0)).logits, list(p.tokens)) for p in prompts]
-    alphabet = real.vocabulary.tokenize(" cat dog fox\n")
+    found = [(real_engine.row(real_engine.tree.reading(p)).logits, list(p.tokens)) for p in prompts]
+    alphabet = vocabulary.tokenize(" cat dog fox\n")
     for seed in range(5):
         random = np.random.default_rng(seed)
-        logits = random.normal(0, 3, real.vocabulary.size).astype(np.float32)
+        logits = random.normal(0, 3, vocabulary.size).astype(np.float32)
         logits[alphabet] += 12
         found.append((logits, random.choice(alphabet, 90, p=[0.5, 0.3, 0.15, 0.05]).tolist()))
     return found
 
 
-def assert_agrees(knobs, moments, real):
+def assert_agrees(knobs, moments, vocabulary):
     sampler = Sampler(**{"temp": 1.2, "top_p": 1, "temp_last": True} | knobs)
     for logits, history in moments:
-        theirs = native(sampler, logits, history, real.vocabulary)
+        theirs = native(sampler, logits, history, vocabulary)
         # llama.cpp sums the vocabulary in float32, so its top-p is off by up to this much.
         slips = [0, -3e-4, 3e-4] if sampler.top_p < 1 else [0]
-        context = {"history": history, "coin": True, "lexicon": real.vocabulary}
+        context = {"history": history, "coin": True, "lexicon": vocabulary}
         ours = [sampler.but(top_p=sampler.top_p + x).distribution(logits, **context) for x in slips]
         edge = len(theirs) // 200
         same = [o for o in ours if len(set(theirs["id"].tolist()) ^ set(o.ids.tolist())) <= edge]
@@ -95,14 +95,16 @@ def assert_agrees(knobs, moments, real):
 
 
 @pytest.mark.parametrize("knobs", STAGES, ids=lambda knobs: "+".join(knobs))
-def test_a_stage_agrees_with_llama_cpp(knobs, moments, real):
-    assert_agrees(knobs, moments, real)
+def test_a_stage_agrees_with_llama_cpp(knobs, moments, vocabulary):
+    assert_agrees(knobs, moments, vocabulary)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_chain_agrees_with_llama_cpp(seed, moments, real):
+def test_a_chain_agrees_with_llama_cpp(seed, moments, vocabulary):
     chosen = np.random.default_rng(seed).permutation(STAGES)[: 5 + seed]
-    assert_agrees({name: value for stage in chosen for name, value in stage.items()}, moments, real)
+    assert_agrees(
+        {name: value for stage in chosen for name, value in stage.items()}, moments, vocabulary
+    )
 
 
 def test_temp_last_cuts_before_it_heats():

@@ -4,11 +4,13 @@ import json
 import signal
 import xml.dom.minidom
 
+import psutil
 import pytest
 
 import tiny
+from dial import Model, Sampler
 from dial.studies import measures
-from harness import dial, shell, start
+from harness import dial, shell, start, wait_until
 
 PLAIN = ["--top-p", 1, "--seed", 1]
 
@@ -85,6 +87,40 @@ def test_a_slow_check_fails_and_one_that_cannot_run_is_an_error(coin):
     sweep(coin, "go", "--check", "no-such-judge").fails(2, "no-such-judge", "not found")
     sweep(coin, "go", "--check", "if then").fails(2, "cannot run")
     assert "Nothing passed" in sweep(coin, "go", "--check", "sh").stdout
+
+
+def test_decoding_goes_on_while_a_check_runs(endless, tmp_path):
+    """The check cannot end until the last sample has been written."""
+    gate, judged = tmp_path / "gate", []
+
+    def count(text):
+        judged.append(text)
+        if len(judged) == 200:
+            gate.touch()
+        return True
+
+    with Model.load(endless) as model:
+        check = f"until [ -e {gate} ]; do sleep 0.01; done"
+        report = model.sweep("go", [Sampler()], 200, 1, judge=count, check=check, max_tokens=6)
+    assert (report.timeouts, report.rows[0].passes.count) == (0, 200)
+
+
+def test_ctrl_c_kills_a_slow_check_and_fails_no_sample_for_it(coin, tmp_path):
+    check = f"echo $$ > {tmp_path}/pid; exec sleep 600"
+    with start(
+        "sweep", "-m", coin, "go", "--check", check, "--check-timeout", 600, "--format", "json"
+    ) as process:
+        wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        process.send_signal(signal.SIGINT)
+        assert json.loads(process.stdout.read())["runs"] == []
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_rivals_are_the_settings_that_may_be_as_good(coin):
+    options = ["go", "--temp", "0.9,1,9", "--samples", 400, "--expect", "heads", "--format", "json"]
+    report = sweep(coin, *options).json
+    assert report["best"]["temp"] == 0.9
+    assert [each["temp"] for each in report["rivals"]] == [1]
 
 
 def test_a_set_of_prompts_is_pooled_and_the_hardest_are_listed(coin):

@@ -8,23 +8,24 @@ import pytest
 
 import tiny
 from dial import DialError, Model, Run, Sampler
-from dial.engine import tree as tree_module
-from dial.engine.native import lib
-from dial.engine.prompt import Prompt
+from dial.cache import tree as tree_module
+from dial.llama.native import lib
+from dial.text.prompt import Prompt
+from harness import load
 
 
 def fresh_logits(path, prompt, written):
-    with Model.load(path, threads=1) as model:
-        prefix = model.tree.root.reading(prompt)
+    with load(path, threads=1) as (_, engine):
+        prefix = engine.tree.root.reading(prompt)
         for token in (*written, None):
-            ((_, logits),) = model.tree.logits([prefix])
+            ((_, logits),) = engine.tree.logits([prefix])
             if token is None:
                 return logits.copy()
             prefix = prefix.then(token)
     return None
 
 
-def scramble(model, seed):
+def scramble(engine, seed):
     """Fork, join, rewind and guess at random. Returns each request with its logits."""
     chance = random.Random(seed)
 
@@ -44,8 +45,8 @@ def scramble(model, seed):
             ]
             live.append(chance.choice(moves))
         live = chance.sample(live, min(len(live), chance.choice([3, 40, 40, 40])))
-        asked = {model.tree.root.reading(p).along(w): (p, w) for p, w in live}
-        answered = [(asked[prefix], logits.copy()) for prefix, logits in model.tree.logits(asked)]
+        asked = {engine.tree.root.reading(p).along(w): (p, w) for p, w in live}
+        answered = [(asked[prefix], logits.copy()) for prefix, logits in engine.tree.logits(asked)]
         assert len(answered) == len(asked)
         seen.update(answered)
         live = [(prompt, (*written, *tokens(1))) for prompt, written in live]
@@ -58,17 +59,30 @@ def scramble(model, seed):
 )
 def test_logits_are_the_same_bit_for_bit(tmp_path, kind, quant, seed):
     path = tiny.random_model(tmp_path / "random.gguf", kind, quant)
-    with Model.load(path, threads=2) as model:
-        for request, logits in scramble(model, seed):
+    with load(path, threads=2) as (_, engine):
+        for request, logits in scramble(engine, seed):
             assert np.array_equal(logits, fresh_logits(path, *request))
 
 
 def test_a_recurrent_model_reads_again_where_it_cannot_rewind(tmp_path):
     path = tiny.random_model(tmp_path / "random.gguf", "mamba")
-    with Model.load(path) as model:
-        assert not model.guess_ahead
-        for request, logits in scramble(model, 4):
+    with load(path) as (_, engine):
+        assert not engine.weights.batch_invariant
+        for request, logits in scramble(engine, 4):
             assert np.allclose(logits, fresh_logits(path, *request), atol=1e-2)
+
+
+def test_long_rope_reads_again_when_the_context_outgrows_the_short_encoding(tmp_path):
+    """Keys that were cached under the short encoding are of no use under the long one."""
+    path = tiny.random_model(tmp_path / "random.gguf", long_rope=512)
+    tokens = [n % 7 for n in range(700)]
+    short, long = Prompt.of(tokens[:130]), Prompt.of(tokens)
+    with load(path) as (_, engine):
+        assert not engine.weights.batch_invariant
+        for prompt in (short, long):
+            logits = engine.row(engine.tree.reading(prompt)).logits
+            assert np.allclose(logits, fresh_logits(path, prompt, ()), atol=1e-2)
+        assert engine.tree.decoded == 130 + 700
 
 
 def texts(model, runs):
@@ -77,24 +91,24 @@ def texts(model, runs):
 
 
 def test_each_distinct_prefix_is_decoded_once(random_path):
-    with Model.load(random_path) as model:
+    with load(random_path) as (model, engine):
         prompt = model.prompt("x" * 200)
         runs = [Run(prompt, Sampler(top_k=2), seed, 6) for seed in range(300)]
         written = texts(model, runs)
         prefixes = {tuple(ids[:end]) for ids in written for end in range(1, len(ids))}
         assert len(prefixes) > 10
-        assert model.tree.decoded == len(prompt.tokens) + len(prefixes)
+        assert engine.tree.decoded == len(prompt.tokens) + len(prefixes)
 
 
 def test_a_shared_system_message_is_read_once(random_path):
-    with Model.load(random_path) as model:
+    with load(random_path) as (model, engine):
         prompts = [model.prompt(f"question {n}", system="s" * 300) for n in range(100)]
         texts(model, [Run(prompt, Sampler(), 0, 1) for prompt in prompts])
-        assert model.tree.decoded < len(prompts[0].tokens) + 100 * 20
+        assert engine.tree.decoded < len(prompts[0].tokens) + 100 * 20
 
 
 def test_runs_wait_for_room_and_still_replay(random_path, monkeypatch):
-    monkeypatch.setattr(tree_module, "_CELLS", 400)
+    monkeypatch.setattr(tree_module, "_CELLS", 100)
     with Model.load(random_path) as model:
         runs = [Run(model.prompt(f"{n} " * 30), Sampler(temp=2), n, 120) for n in range(12)]
         assert texts(model, runs) == [texts(model, [run])[0] for run in runs]
@@ -115,13 +129,15 @@ def test_ctrl_c_abandons_a_long_decode_and_the_model_stays_usable(random_path, m
         codes.append(process(*arguments))
         return codes[-1]
 
-    with Model.load(random_path) as model:
+    with load(random_path) as (model, engine):
         run = Run(model.prompt("x" * 300, raw=True), Sampler(), 1, 5)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(lib, "llama_process", interrupted)
             texts(model, [run])
         assert codes == [2]  # llama.cpp's code for "aborted"
-        assert np.array_equal(model.row(run).logits, fresh_logits(random_path, run.prompt, ()))
+        assert np.array_equal(
+            engine.row(engine.state(run).prefix).logits, fresh_logits(random_path, run.prompt, ())
+        )
 
 
 def test_a_closed_model_is_an_error_and_not_a_crash(random_path):

@@ -18,7 +18,16 @@ CHATML = (
 BASE = [*(bytes([byte]) for byte in range(256)), *CONTROL, b"\x00\x00"]
 
 
-def table_model(path, table, context=512, template=None, metadata=None, bos=False, **options):
+def table_model(
+    path,
+    table,
+    context=512,
+    template=None,
+    metadata=None,
+    bos=False,
+    sentencepiece=False,
+    **options,
+):
     """`table[a][b]` is the probability that token `b` follows token `a`."""
     named = [token for before, row in table.items() for token in (before, *row)]
     vocabulary = list(dict.fromkeys([*BASE, *named]))
@@ -34,7 +43,8 @@ def table_model(path, table, context=512, template=None, metadata=None, bos=Fals
         **_attention_layer(0, width, np.zeros),
     }
     writer = _writer(path, options.pop("architecture", "llama"), context, width, 1, **options)
-    _add_tokenizer(writer, vocabulary, template, bos)
+    (_add_sentencepiece if sentencepiece else _add_byte_pairs)(writer, vocabulary)
+    _add_specials(writer, vocabulary, template, bos)
     for key, value in (metadata or {}).items():
         if isinstance(value, list):
             writer.add_array(key, value)
@@ -43,8 +53,11 @@ def table_model(path, table, context=512, template=None, metadata=None, bos=Fals
     return _finish(writer, tensors, path)
 
 
-def random_model(path, kind="llama", quant="Q8_0"):
-    """`kind` is llama, gemma2 (a sliding window) or mamba (recurrent)."""
+def random_model(path, kind="llama", quant="Q8_0", long_rope=None):
+    """`kind` is llama, gemma2 (a sliding window) or mamba (recurrent).
+
+    `long_rope` is the context size past which the model encodes positions in another way.
+    """
     random, width, layers = np.random.default_rng(0), 128, 2
 
     def noise(shape):
@@ -58,6 +71,10 @@ def random_model(path, kind="llama", quant="Q8_0"):
         if kind == "gemma2":
             norms = ("post_attention_norm", "post_ffw_norm")
             tensors |= {f"blk.{layer}.{norm}": np.ones(width) for norm in norms}
+    if long_rope:
+        writer.add_rope_scaling_type(gguf.RopeScalingType.LONGROPE)
+        writer.add_rope_scaling_orig_ctx_len(long_rope)
+        tensors |= {"rope_factors_short": np.ones(32), "rope_factors_long": np.full(32, 8.0)}
     if kind == "gemma2":
         writer.add_sliding_window(16)
     else:
@@ -71,7 +88,8 @@ def random_model(path, kind="llama", quant="Q8_0"):
         quant = None
     else:
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
-    _add_tokenizer(writer, BASE, CHATML, bos=False)
+    _add_byte_pairs(writer, BASE)
+    _add_specials(writer, BASE, CHATML, bos=False)
     return _finish(writer, tensors, path, quant)
 
 
@@ -120,7 +138,7 @@ def _writer(path, architecture, context, width, layers, **options):
     return writer
 
 
-def _add_tokenizer(writer, vocabulary, template, bos):
+def _add_byte_pairs(writer, vocabulary):
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     hidden = [byte for byte in range(256) if byte not in printable]
     letter = {b: chr(b) for b in printable} | {b: chr(256 + i) for i, b in enumerate(hidden)}
@@ -130,6 +148,28 @@ def _add_tokenizer(writer, vocabulary, template, bos):
     writer.add_token_list(["".join(letter[byte] for byte in token) for token in vocabulary])
     writer.add_token_types([kinds.CONTROL if t in CONTROL else kinds.NORMAL for t in vocabulary])
     writer.add_token_merges([f"{letter[0]} {letter[0]}"])  # llama.cpp wants at least one merge
+
+
+def _add_sentencepiece(writer, vocabulary):
+    """Like Llama 2's: it puts a space before a text, and falls back on bytes."""
+    kinds = gguf.TokenType
+
+    def entry(token):
+        if token in CONTROL:
+            return token.decode(), kinds.CONTROL
+        if len(token) == 1 and not 32 <= token[0] < 127:
+            return f"<0x{token[0]:02X}>", kinds.BYTE
+        return token.decode().replace(" ", "▁"), kinds.NORMAL
+
+    spellings, types = zip(*map(entry, vocabulary), strict=True)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(spellings)
+    writer.add_token_types(types)
+    writer.add_token_scores([0.0] * len(vocabulary))
+    writer.add_unk_token_id(len(BASE) - 1)
+
+
+def _add_specials(writer, vocabulary, template, bos):
     writer.add_bos_token_id(vocabulary.index(END))
     writer.add_eos_token_id(vocabulary.index(END))
     writer.add_add_bos_token(bos)

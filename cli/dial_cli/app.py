@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from dial import __version__
 from dial.errors import DialError, InputError
-from dial_cli import streams
+from dial.version import __version__
 from dial_cli.options.groups import expanded
+from dial_cli.terminal import streams
 
 COMMANDS = ("generate", "compare", "sweep", "odds", "score", "explore", "chat", "batch", "models")
 

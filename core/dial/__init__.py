@@ -3,26 +3,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from dial.engine.constraint import Constraint
-    from dial.engine.model import Model
-    from dial.engine.run import Result, Run, Step
-    from dial.errors import DialError, InputError
-    from dial.sampling.sampler import Sampler
+from dial.version import __version__ as __version__
 
-__version__ = "0.1.0"
-__all__ = ["Constraint", "DialError", "InputError", "Model", "Result", "Run", "Sampler", "Step"]
+if TYPE_CHECKING:
+    from dial.api import Model as Model
+    from dial.engine.run import Result as Result
+    from dial.engine.run import Run as Run
+    from dial.engine.run import Step as Step
+    from dial.errors import DialError as DialError
+    from dial.errors import InputError as InputError
+    from dial.request.request import Request as Request
+    from dial.sampling.sampler import Sampler as Sampler
+    from dial.text.constraint import Constraint as Constraint
 
 _HOMES = {
-    "Constraint": "engine.constraint",
+    "Constraint": "text.constraint",
     "DialError": "errors",
     "InputError": "errors",
-    "Model": "engine.model",
+    "Model": "api",
+    "Request": "request.request",
     "Result": "engine.run",
     "Run": "engine.run",
     "Sampler": "sampling.sampler",
     "Step": "engine.run",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:

@@ -130,3 +130,16 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def claimed(path: Path, lock: str) -> Iterator[None]:
+    """Be the only dial that writes `path`."""
+    from filelock import FileLock, Timeout  # slow to import, and seldom needed
+
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"another dial is writing {path}.") from error
+    with held:
+        yield

@@ -1,1 +1,1 @@
-"""One module for each command: it gathers options, calls the library, and shows the result."""
+"""A command gathers options, calls the library, and hands the result to a view."""

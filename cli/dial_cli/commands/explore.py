@@ -3,13 +3,19 @@ import sys
 
 from dial import defaults, jsonio
 from dial.errors import InputError
-from dial.studies.exploration import KIND, Exploration
-from dial_cli import streams
+from dial.interactive.exploration import KIND, Exploration
 from dial_cli.options.model import ModelOptions
-from dial_cli.options.output import Candidates, Open, Pace, Save
+from dial_cli.options.output import (
+    Candidates,
+    Open,
+    Pace,
+    Save,
+)
+from dial_cli.options.request import Given, Seed
 from dial_cli.options.sampling import Sampling
 from dial_cli.options.source import Source
-from dial_cli.options.writing import MaxTokens, Seed, Writing
+from dial_cli.terminal import streams
+from dial_cli.views import spelling
 
 
 def explore(
@@ -18,30 +24,29 @@ def explore(
     open: Open = None,
     save: Save = None,
     seed: Seed = None,
-    max_tokens: MaxTokens = defaults.TOKENS,
-    writing: Writing,
+    given: Given,
     source: Source,
     candidates: Candidates = defaults.CANDIDATES,
     pace: Pace = None,
     model_options: ModelOptions,
 ) -> None:
     """Pause, turn the dial, rewind, and pick another token. Leaving prints the text."""
-    plan, recipe = sampling.single(), writing.recipe(max_tokens, seed)
+    grid = sampling.single()
     if save:
         jsonio.check_unused(save, KIND, ours=[open])
-    if open and (source.prompt is not None or source.file or writing != Writing()):
+    if open and (source.prompt is not None or source.file or given.keys() - {"max_tokens"}):
         raise InputError("a saved tree has its own prompt and frame; --open cannot change them.")
-    saved = Exploration.open(open) if open else None
-    text = saved.content if saved else source.read(recipe.raw)
+    tree = (
+        Exploration.open(open) if open else Exploration(defaults.MODEL, source.request(given, seed))
+    )
     _take_the_keyboard()
-    with model_options.load(saved.model_name if saved else defaults.MODEL) as model:
-        from dial_cli.explorer import Explorer
+    with model_options.load(tree.model_name) as model:
+        from dial_cli.present.explorer import Explorer  # Textual
 
-        (sampler,) = plan.samplers(model, saved.sampler if saved else None)
-        tree = saved or Exploration(model.name, text, sampler, recipe)
-        tree.sampler, tree.recipe = sampler, recipe.over(tree.recipe, reseeded=seed is not None)
-        source.cached(model, tree.attach(model))
-        model.row(tree.run())  # read the prompt here, where Ctrl-C can stop it
+        tree.request = grid.applied(model, tree.request.but(seed, **given))
+        model.attach(tree)
+        source.warm(model, tree.request)
+        tree.look()()  # read the prompt here, where Ctrl-C can stop it
         try:
             Explorer(tree, candidates, pace, save or open).explore()
         finally:
@@ -50,7 +55,7 @@ def explore(
                 if save:
                     tree.save(save)
             finally:
-                streams.write(chosen + streams.final_newline(chosen))
+                streams.write(chosen + spelling.final_newline(chosen))
 
 
 def _take_the_keyboard() -> None:

@@ -5,17 +5,20 @@ import typer
 
 from dial import defaults
 from dial.models import inspect, names
-from dial_cli import streams
-from dial_cli.options.model import complete_model
+from dial_cli import views
+from dial_cli.options.model import MODEL_HELP, ModelOptions, complete_model
 from dial_cli.options.output import Format, FormatOption, Quiet
-from dial_cli.views.progress import downloads
+from dial_cli.present import reports
+from dial_cli.terminal import streams
+from dial_cli.terminal.progress import downloads
 
 models = typer.Typer(help="List, fetch, inspect and remove models.", invoke_without_command=True)
 
-_HELP = "A name from `dial models list`, a GGUF file, or owner/repo[:QUANT]."
 Name = Annotated[
     str,
-    typer.Argument(metavar="NAME", envvar="DIAL_MODEL", help=_HELP, autocompletion=complete_model),
+    typer.Argument(
+        metavar="NAME", envvar="DIAL_MODEL", help=MODEL_HELP, autocompletion=complete_model
+    ),
 ]
 
 
@@ -29,10 +32,7 @@ def _list_by_default(context: typer.Context) -> None:
 def list_models(format: FormatOption = Format.TEXT) -> None:
     """List the catalogue, dial's downloads, and the models that other tools hold."""
     if format is Format.TEXT:
-        from dial_cli.views import screen
-        from dial_cli.views.models import list_view
-
-        screen.show(list_view(names.listing(), screen.width()))
+        reports.draw(names.listing(), views.list_view)
     else:
         rows = [asdict(row) | {"path": row.path and str(row.path)} for row in names.listing()]
         streams.write_json({"models": rows})
@@ -50,14 +50,11 @@ def pull(name: Name = defaults.MODEL, quiet: Quiet = False) -> None:
 @models.command()
 def info(name: Name = defaults.MODEL, format: FormatOption = Format.TEXT) -> None:
     """Describe a model that is on this machine."""
-    found = names.require(name)
-    from dial.engine.model import Model
-    from dial_cli.views.models import info_view
-
-    with Model(name, found) as model:
+    names.require(name)
+    with ModelOptions(name).load() as model:
         facts = model.facts()
     if format is Format.TEXT:
-        streams.write(info_view(facts))
+        streams.write(views.info_view(facts))
     else:
         streams.write_json(facts)
 

@@ -1,5 +1,7 @@
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,19 +10,29 @@ import typer
 
 from dial import defaults
 from dial.errors import InputError
-from dial.studies import judge
-from dial.studies.cases import Case, read_cases
-from dial.studies.report import Report
-from dial.studies.sweep import Sweep, Task, check_size, gather, task_for
-from dial_cli import streams
+from dial.jobs.cases import read_cases
+from dial.judges.panel import Panel
+from dial.request.reader import Case, Reader
+from dial.request.request import Request
+from dial.studies.samples import Sample
+from dial.studies.study import Listener, Progress
+from dial.studies.sweep import check_best_of, check_size, gather
+from dial.studies.sweep_report import SweepReport
+from dial_cli import views
 from dial_cli.options.groups import as_arguments
 from dial_cli.options.model import ModelOptions, Ray
-from dial_cli.options.output import Export, Format, FormatOption, Quiet
-from dial_cli.options.sampling import Samples, Sampling, sampler_arguments
+from dial_cli.options.output import (
+    Export,
+    Format,
+    FormatOption,
+    Quiet,
+)
+from dial_cli.options.request import Given, Seed, arguments
+from dial_cli.options.sampling import Samples, Sampling
 from dial_cli.options.source import Source, Template, open_stream
-from dial_cli.options.writing import MaxTokens, Seed, Writing
-from dial_cli.views import words
-from dial_cli.views.progress import counter
+from dial_cli.present import reports
+from dial_cli.terminal import streams
+from dial_cli.views import endings, spelling
 
 option = partial(typer.Option, rich_help_panel="Judging", show_default=False)
 Expect = Annotated[
@@ -53,8 +65,7 @@ def sweep(
     best_of: BestOf = 1,
     prompts: Prompts = None,
     seed: Seed = None,
-    max_tokens: MaxTokens = defaults.COMPARE_TOKENS,
-    writing: Writing,
+    given: Given,
     source: Source,
     template: Template = None,
     format: FormatOption = Format.TEXT,
@@ -68,85 +79,91 @@ def sweep(
     A sampler option takes a list (0,0.7,1.3) or a range (0:1.5:0.25); several make a grid.
     With no list, temperatures from 0 to 1.5 are swept.
     """
-    plan, recipe = sampling.grid(defaults.SWEEP_TEMPS), writing.recipe(max_tokens, seed)
-    check_size(plan.size * samples)
-    if best_of > samples:
-        raise InputError(f"--best-of {best_of} needs at least as many --samples, not {samples}.")
-    pattern = None if expect is None else judge.pattern(expect)
-    checker = None if check is None else judge.Check(check, check_timeout)
-    cases = _cases(prompts, source, template, plan.size * samples)
-    text = str(prompts) if cases else source.read(recipe.raw)
-    with model_options.load() as model:
-        tasks = [task_for(model, case, recipe, pattern) for case in cases] or [
-            Task(None, text, source.tokenized(model, recipe, text), recipe, pattern)
-        ]
-        study = Sweep(model, tasks, plan.samplers(model), samples, checker)
-        words_for = [
-            *(["batch", str(prompts)] if cases else ["generate"]),
-            *(["--template", template] if template else []),
-            *as_arguments(model_options),
-            *as_arguments(writing),
-            *["-n", str(max_tokens)] * (max_tokens != defaults.COMPARE_TOKENS),
-            *([] if cases else source.arguments(text)),
-        ]
-        streamed = format is Format.JSONL
-        try:
-            with (
-                counter("Sampling", study.total, not (streamed and sys.stdout.isatty())) as count,
-                model_options.runner(model, ray) as runner,
-            ):
-                for done, sample in enumerate(study.run(runner), 1):
-                    count(done)
-                    if streamed:
-                        streams.write_json({"event": "run"} | sample.to_json())
-        finally:
-            if isinstance(sys.exception(), KeyboardInterrupt | None):
-                _show(Report(study, best_of), format, recipe.seed, words_for, export, text)
+    grid = sampling.grid(defaults.SWEEP_TEMPS)
+    check_size(grid.size * samples)
+    check_best_of(best_of, samples)
+    Panel(expect, None, check, check_timeout)  # refuses a bad one before the model loads
+    if prompts:
+        request = Request(str(prompts), max_tokens=defaults.COMPARE_TOKENS).but(seed, **given)
+        cases = _cases(prompts, source, Reader(request, template), grid.size * samples)
+        verb, rest = "batch", [str(prompts), *(["--template", template] if template else [])]
+    elif template is None:
+        request, cases = source.request(given, seed, defaults.COMPARE_TOKENS), []
+        verb, rest = "generate", source.arguments(str(request.prompt))
+    else:
+        raise InputError("--template fills in the lines of --prompts; give that too.")
+
+    def conclude(report: SweepReport) -> None:
+        command = None
+        if report.best:
+            winner = arguments(request.but(sampler=report.best.sampler))
+            command = shlex.join(["dial", verb, *winner, *as_arguments(model_options), *rest])
+        _show(report, request, command, format, export)
+
+    with (
+        model_options.load() as model,
+        reports.following(_progress(format), conclude) as progress,
+        streams.reserved(),
+    ):
+        source.warm(model, request)
+        report = model.sweep(
+            cases or request,
+            grid.samplers(model),
+            samples,
+            expect=expect,
+            check=check,
+            check_timeout=check_timeout,
+            best_of=best_of,
+            ray=ray,
+            progress=progress,
+        )
+    conclude(report)
 
 
-def _cases(path: Path | None, source: Source, template: str | None, runs_each: int) -> list[Case]:
-    if path is None:
-        if template is not None:
-            raise InputError("--template fills in the lines of --prompts; give that too.")
-        return []
+def _cases(path: Path, source: Source, reader: Reader, runs_each: int) -> list[Case]:
     if source.prompt is not None or source.file or source.cache:
         raise InputError("--prompts cannot go with a prompt, --file or --cache.")
     stream, name = open_stream(path)
     with stream:
-        cases = gather(read_cases(stream, name, source.encoding, template), name, runs_each)
-    if any(case.settings for case in cases):
+        cases = gather(read_cases(stream, name, source.encoding, reader), name, runs_each)
+    if any(case.has_own_settings for case in cases):
         streams.notice(f"the sweep's settings replace the sampler settings in {name}.")
     return cases
 
 
+@contextmanager
+def _progress(format: Format) -> Iterator[Listener[Sample, SweepReport]]:
+    streamed = format is Format.JSONL
+    with reports.counting("Sampling", not (streamed and sys.stdout.isatty())) as count:
+
+        def listen(progress: Progress[Sample, SweepReport]) -> None:
+            count(progress)
+            if streamed and progress.latest:
+                streams.write_json({"event": "run"} | progress.latest.to_json())
+
+        yield listen
+
+
 def _show(
-    report: Report, format: Format, seed: int, arguments: list[str], path: Path | None, prompt: str
+    report: SweepReport, request: Request, command: str | None, format: Format, export: Path | None
 ) -> None:
-    if format is not Format.TEXT:
-        whole = format is Format.JSON
-        streams.write_json(report.to_json() if whole else {"event": "end"} | report.summary())
-    if report.rows and (path or format is Format.TEXT):
-        from rich.console import Group
-        from rich.text import Text
-
-        from dial_cli.views import export, screen
-        from dial_cli.views.sweep import sweep_view
-
-        command = []
-        if best := report.best:
-            line = ["dial", arguments[0], *sampler_arguments(best.sampler), *arguments[1:]]
-            command = [Text(streams.visible("  " + shlex.join(line)))]
-        if format is Format.TEXT:
-            screen.show(sweep_view(report, seed, screen.width()))
-            for text in command:
-                screen.show(text, soft_wrap=True)
-        if path:
-            view = Group(sweep_view(report, seed, export.WIDTH), *command)
-            export.export(view, path, "dial sweep", prompt)
+    view = partial(views.sweep_view, seed=request.seed)
+    if format is Format.JSONL:
+        streams.write_json({"event": "end"} | report.summary())
+    elif report.rows or format is Format.JSON:
+        reports.show(report, view, format)
+    if command and format is Format.TEXT:
+        streams.write(
+            f"  {spelling.visible(command)}\n"
+        )  # the terminal wraps it, so it copies whole
+    if report.rows:
+        reports.export(
+            report, partial(view, command=command), export, "dial sweep", str(request.prompt)
+        )
     if len(report.samples) < report.total:
         streams.notice(
             f"interrupted after {len(report.samples):,} of {report.total:,} samples; "
             "short ones finish first."
         )
-    elif limits := words.limits_reached([sample.result for sample in report.samples]):
+    elif limits := endings.limits_reached([sample.result for sample in report.samples]):
         streams.notice(limits)

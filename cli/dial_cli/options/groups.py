@@ -1,4 +1,7 @@
-"""Lets a command take a dataclass of options as one parameter, which Typer alone cannot."""
+"""Lets a command take a group of options as one parameter, which Typer alone cannot.
+
+A group is a dataclass of options, or a function of them that `MadeBy` names.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -8,24 +11,29 @@ from typing import Any, get_args
 from typer.models import OptionInfo
 
 
-@dataclass(frozen=True, eq=False)
-class Many:
-    """Marks a field that gathers these options in a dict, by name."""
+@dataclass(frozen=True)
+class MadeBy:
+    """Marks a parameter whose value this function makes, from options that are its parameters."""
 
-    parameters: list[inspect.Parameter]
+    function: Callable[..., Any]
 
 
-def expanded(command: Callable[..., None]) -> Callable[..., None]:
+def with_parameters(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> Any:
+    """Declare the keywords that a function of `**values` takes."""
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    function.__annotations__ = {each.name: each.annotation for each in parameters}
+    return function
+
+
+def expanded(command: Callable[..., None]) -> Any:
     """The same command, with each group's options in its signature."""
 
     def call(**values: Any) -> None:
         _call(command, values)
 
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in _flatten(command)]
-    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    call.__annotations__ = {each.name: each.annotation for each in parameters}
     call.__doc__ = command.__doc__
-    return call
+    return with_parameters(call, list(_flatten(command)))
 
 
 def _parameters(target: Any) -> list[inspect.Parameter]:
@@ -36,23 +44,22 @@ def _marker(parameter: inspect.Parameter) -> object:
     return (get_args(parameter.annotation) or [None])[-1]
 
 
+def _group(parameter: inspect.Parameter) -> Any:
+    if isinstance(marker := _marker(parameter), MadeBy):
+        return marker.function
+    return parameter.annotation if is_dataclass(parameter.annotation) else None
+
+
 def _flatten(target: Any) -> Iterator[inspect.Parameter]:
     for parameter in _parameters(target):
-        if is_dataclass(parameter.annotation):
-            yield from _flatten(parameter.annotation)
-        elif isinstance(many := _marker(parameter), Many):
-            yield from many.parameters
-        else:
-            yield parameter
+        group = _group(parameter)
+        yield from _flatten(group) if group else [parameter]
 
 
 def _call(target: Any, values: dict[str, Any]) -> Any:
     def value(parameter: inspect.Parameter) -> Any:
-        if is_dataclass(parameter.annotation):
-            return _call(parameter.annotation, values)
-        if isinstance(many := _marker(parameter), Many):
-            return {each.name: values[each.name] for each in many.parameters if values[each.name]}
-        return values[parameter.name]
+        group = _group(parameter)
+        return _call(group, values) if group else values[parameter.name]
 
     return target(**{parameter.name: value(parameter) for parameter in _parameters(target)})
 

@@ -1,7 +1,5 @@
 """Which model, and where it runs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -13,14 +11,13 @@ import typer
 from dial import defaults, files
 from dial.errors import InputError
 from dial.models import inspect, names
-from dial_cli import streams
-from dial_cli.views.progress import downloads
+from dial_cli.terminal.progress import downloads
 
 if TYPE_CHECKING:
-    from dial.engine.model import Model
-    from dial.studies.recipe import Runner
+    from dial.api import Model
 
 option = partial(typer.Option, rich_help_panel="Model", show_default=False)
+MODEL_HELP = "A name from `dial models list`, a GGUF file, or owner/repo[:QUANT]."
 
 
 def complete_model(incomplete: str) -> list[str]:
@@ -36,7 +33,7 @@ class ModelOptions:
             "-m",
             envvar="DIAL_MODEL",
             metavar="NAME",
-            help="A name from `dial models list`, a GGUF file, or owner/repo[:QUANT].",
+            help=MODEL_HELP,
             show_default=defaults.MODEL,
             autocompletion=complete_model,
         ),
@@ -86,32 +83,19 @@ class ModelOptions:
         if template is not None and not template.strip():
             raise InputError(f"the chat template {self.chat_template} is empty.")
         with downloads(name) as progress:
-            path = names.resolve(name, progress)
-        inspect.check(path)
-        from dial.engine.model import Model
+            inspect.check(names.resolve(name, progress))
+        from dial.api import (
+            Model,
+        )  # with NumPy and llama.cpp, which a usage error should not wait for
 
-        return Model(
+        return Model.load(
             name,
-            path,
             ctx=self.ctx,
             threads=self.threads,
             gpu_layers=self.gpu_layers,
             chat_template=template and template.removesuffix("\n"),
             guess_ahead=not self.no_guess,
         )
-
-    @contextmanager
-    def runner(self, model: "Model", ray: str | None) -> Iterator["Runner"]:
-        if ray is None:
-            from dial.engine.loop import Loop
-
-            yield Loop(model)
-        else:
-            from dial.studies.cluster import connect
-
-            # Ray announces the death of a worker on stdout.
-            with streams.reserved(), connect(ray, model, self.threads, self.gpu_layers) as cluster:
-                yield cluster
 
 
 def _needs_ray(address: str | None) -> str | None:

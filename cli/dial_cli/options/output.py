@@ -12,7 +12,7 @@ import typer
 
 from dial import defaults, files
 from dial.errors import InputError
-from dial_cli import streams
+from dial_cli.terminal import streams
 
 option = partial(typer.Option, rich_help_panel="Output", show_default=False)
 

@@ -3,30 +3,22 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dial import defaults
 from dial.errors import InputError
+from dial.request.request import Request
 from dial.sampling import grid
-from dial.sampling.sampler import (
-    ALIASES,
-    CUTS,
-    KNOBS,
-    SETTINGS,
-    Sampler,
-    Setting,
-    label,
-    recommended,
-    to_number,
-)
-from dial_cli import streams
-from dial_cli.options.groups import Many
-from dial_cli.options.writing import escape, unescape
+from dial.sampling.sampler import Sampler
+from dial.sampling.settings import ALIASES, CUTS, KNOBS, SETTINGS, Setting, to_number
+from dial_cli.options.groups import MadeBy, with_parameters
+from dial_cli.options.request import unescape
+from dial_cli.terminal import streams
 
 if TYPE_CHECKING:
-    from dial.engine.model import Model
+    from dial.api import Model
 
 Samples = Annotated[
     int,
@@ -55,8 +47,15 @@ def _parameter(setting: Setting) -> inspect.Parameter:
     )
 
 
+def _typed(**texts: list[str] | None) -> dict[str, list[str]]:
+    return {name: given for name, given in texts.items() if given}
+
+
+with_parameters(_typed, [_parameter(setting) for setting in SETTINGS.values()])
+
+
 @dataclass
-class Plan:
+class Grid:
     """Checked settings that wait for a model, which may recommend the others."""
 
     axes: grid.Axes
@@ -71,7 +70,7 @@ class Plan:
     def samplers(self, model: "Model", base: Sampler | None = None) -> list[Sampler]:
         base = base or Sampler()
         if self.recommended:
-            if not (settings := recommended(model.weights.metadata)):
+            if not (settings := model.facts()["recommended"]):
                 streams.notice(f"{model.name} recommends no settings, so dial's own are used.")
             base = base.but(**settings)
         base = base.but(temp_last=base.temp_last or self.temp_last or self.recommended)
@@ -79,10 +78,15 @@ class Plan:
         model.check(samplers[0])
         return samplers
 
+    def applied(self, model: "Model", request: Request) -> Request:
+        """The request, with these settings laid over its own. The grid must be a single point."""
+        (sampler,) = self.samplers(model, request.sampler)
+        return request.but(sampler=sampler)
+
 
 @dataclass(frozen=True)
 class Sampling:
-    numbers: Annotated[dict[str, list[str]], Many([_parameter(s) for s in SETTINGS.values()])]
+    numbers: Annotated[dict[str, list[str]], MadeBy(_typed)]
     bias: Annotated[
         list[str] | None,
         typer.Option(
@@ -110,13 +114,13 @@ class Sampling:
         ),
     ] = False
 
-    def single(self) -> Plan:
+    def single(self) -> Grid:
         """One value for each setting: the last, if the option was repeated."""
         axes = {name: [SETTINGS[name].parse(texts[-1])] for name, texts in self.numbers.items()}
         biases = {token: [to_number(texts[-1], "bias")] for token, texts in self._biases().items()}
-        return Plan(axes, biases, self.temp_last, self.recommended)
+        return Grid(axes, biases, self.temp_last, self.recommended)
 
-    def grid(self, temps: Sequence[float] | None) -> Plan:
+    def grid(self, temps: Sequence[float] | None) -> Grid:
         """Lists and ranges. If nothing else varies and no temperature is given, `temps` does."""
         axes = {name: _values(SETTINGS[name], texts) for name, texts in self.numbers.items()}
         biases = {
@@ -127,7 +131,7 @@ class Sampling:
         }
         if temps and all(len(values) == 1 for values in (*axes.values(), *biases.values())):
             axes = {"temp": list(temps)} | axes
-        return Plan(axes, biases, self.temp_last, self.recommended)
+        return Grid(axes, biases, self.temp_last, self.recommended)
 
     def _biases(self) -> dict[str, list[str]]:
         amounts: dict[str, list[str]] = {}
@@ -141,15 +145,3 @@ class Sampling:
 def _values(setting: Setting, texts: list[str]) -> list[float]:
     spelled = (grid.spread(text, setting.label, setting.whole) for text in texts)
     return [setting.parse(value) for values in spelled for value in values]
-
-
-def sampler_arguments(sampler: Sampler) -> list[str]:
-    """The command-line words that make this sampler."""
-    usual: dict[str, Any] = {"top_k": 0, "min_p": 0}
-    words = []
-    for name, value in sampler.to_json().items():
-        if name == "bias":
-            words += [f"--bias={escape(token)}={amount}" for token, amount in value.items()]
-        elif value != usual.get(name):
-            words += [f"--{label(name)}"] + ([] if value is True else [f"{value:.12g}"])
-    return words

@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
-from dial import files
+from dial import defaults, files
 from dial.errors import InputError
-from dial.studies.recipe import Recipe
-from dial_cli import keyboard, streams
+from dial.request.request import Options, Request
 from dial_cli.options.groups import as_arguments
+from dial_cli.terminal import keyboard, streams
 
 if TYPE_CHECKING:
-    from dial.engine.model import Model
-    from dial.engine.prompt import Prompt
+    from dial.api import Model
 
 option = partial(typer.Option, rich_help_panel="Input", show_default=False)
 OPENING = "Tell me a short story about a lighthouse keeper."
@@ -106,7 +105,13 @@ class Source:
         option("--cache", metavar="FILE", help="Keep the reading of a long prompt in this file."),
     ] = None
 
-    def read(self, raw: bool) -> str:
+    def request(
+        self, given: Options, seed: int | None, max_tokens: int = defaults.TOKENS
+    ) -> Request:
+        prompt = self._read(given.get("raw", False))
+        return Request(prompt, max_tokens=max_tokens).but(seed, **given)
+
+    def _read(self, raw: bool) -> str:
         path = self.file or (Path("-") if not self.no_stdin and stdin_is_offered() else None)
         if path is None and self.prompt is None:
             return _ask(RAW_OPENING if raw else OPENING)
@@ -127,17 +132,13 @@ class Source:
         from_file = self.file and str(self.file) != "-"
         prompt = self.prompt if from_file or len(text) > 200 else text
         options = list(as_arguments(self)) if from_file else []
-        return options + (["--"] * prompt.startswith("-") + [prompt] if prompt else [])
+        if not prompt:
+            return options
+        return [*options, "--", prompt] if prompt.startswith("-") else [*options, prompt]
 
-    def tokenized(self, model: "Model", recipe: Recipe, text: str) -> "Prompt":
-        return self.cached(model, recipe.prompt(model, text))
-
-    def cached(self, model: "Model", prompt: "Prompt") -> "Prompt":
+    def warm(self, model: "Model", request: Request) -> None:
         if self.cache:
-            from dial.engine.saved import read_through
-
-            read_through(model, prompt, self.cache)
-        return prompt
+            model.cache(request, self.cache)
 
 
 def _ask(opening: str) -> str:

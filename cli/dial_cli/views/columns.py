@@ -1,9 +1,10 @@
 """`compare`: runs in columns, with what each shares with the first dimmed."""
 
+from rich.console import RenderableType
 from rich.segment import Segment
 
 from dial.studies.compare import Column, Comparison
-from dial_cli.views import words
+from dial_cli.views import amounts, spelling
 from dial_cli.views.headings import Headings, ending
 from dial_cli.views.lines import (
     ACCENT,
@@ -15,6 +16,7 @@ from dial_cli.views.lines import (
     WINNER,
     Flow,
     Line,
+    as_block,
     bar,
     beside,
     fit,
@@ -26,6 +28,10 @@ from dial_cli.views.table import listed
 CANDIDATES = 3
 _NARROWEST, _WIDEST = 22, 60
 _SHORTEST = 8  # lines for a row of columns while they run
+
+
+def comparison_view(comparison: Comparison, width: int) -> RenderableType:
+    return as_block(Columns(comparison).frame(width - 1))
 
 
 class Columns:
@@ -86,8 +92,8 @@ class Columns:
         lines = []
         for each in listed(column.table, CANDIDATES):
             won = each.id == column.table.chosen.id
-            odds = "–" if each.cut_by else words.percent(each.p)
-            text = f"{fit(words.piece(each.piece), 10)}{odds:>6}{'◀' if won else ' '}"
+            odds = "–" if each.cut_by else amounts.percent(each.p)
+            text = f"{fit(spelling.piece(each.piece), 10)}{odds:>6}{'◀' if won else ' '}"
             style = WINNER if won else DIM
             lines.append([Segment(text, style), Segment(bar(each.p, max(0, width - 17)), ACCENT)])
         return lines

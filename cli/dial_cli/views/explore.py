@@ -6,8 +6,8 @@ from rich.segment import Segment
 from rich.style import Style
 
 from dial.engine.run import Step
-from dial.studies.exploration import Exploration, Node
-from dial_cli.views import words
+from dial.interactive.exploration import Exploration, Node
+from dial_cli.views import endings, knobs, spelling
 from dial_cli.views.lines import (
     ACCENT,
     BOLD,
@@ -21,7 +21,7 @@ from dial_cli.views.lines import (
     phrases,
     tint,
 )
-from dial_cli.views.story import arrange, panes, table_width
+from dial_cli.views.run import arrange, panes, table_width
 from dial_cli.views.table import listed, table_lines
 
 KEYS = [
@@ -64,28 +64,30 @@ class ExploreView:
 
     def frame(self, width: int, height: int) -> list[Line]:
         tree, table = self._tree, self.step and self.step.table
-        top = [[Segment(fit(words.one_line(tree.content[-400:]), width), DIM)]]
+        top = [[Segment(fit(spelling.one_line(str(tree.request.prompt)[-400:]), width), DIM)]]
         keys = KEYS if self.typing is None else TYPING_KEYS
         foot = [*phrases(self._status(), width, BOLD), *phrases(keys, width)]
         room = max(2, height - len(top) - len(foot))
         text_width, rows, most = panes(width, room, self._candidates)
         lines: list[Line] = []
         if table:
-            lines = table_lines(table, tree.sampler, table_width(width), most, self.selected)
+            lines = table_lines(
+                table, tree.request.sampler, table_width(width), most, self.selected
+            )
         text = self._text(text_width, rows)
         body = arrange(text + [[]] * (rows - len(text)), lines, width)[:room]
         return [*top, *body, *[[]] * (room - len(body)), *foot]
 
     def _status(self) -> list[str]:
         tree, cursor = self._tree, self._tree.cursor
-        state = words.ENDINGS.get(cursor.finish or "", "running" if self.running else "paused")
-        parts = [state, words.settings(tree.sampler), f"seed {tree.recipe.seed}"]
+        state = endings.ENDINGS.get(cursor.finish or "", "running" if self.running else "paused")
+        parts = [state, knobs.settings(tree.request.sampler), f"seed {tree.request.seed}"]
         parts.append(f"token {len(tree.path)}")
         if len(cursor.children) > 1 and cursor.onward:
             parts.append(
                 f"branch {cursor.children.index(cursor.onward) + 1}/{len(cursor.children)}"
             )
-        return parts + [words.one_line(self.note)] * bool(self.note)
+        return [*parts, spelling.one_line(self.note)] if self.note else parts
 
     def _text(self, width: int, rows: int) -> list[Line]:
         """Only what can be seen is wrapped, from a place that moves seldom, so lines stay put."""

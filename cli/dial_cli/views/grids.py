@@ -3,7 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from dial_cli.views import words
+from dial_cli.views import spelling
 
 
 def grid(tight: bool = False) -> Table:
@@ -12,4 +12,4 @@ def grid(tight: bool = False) -> Table:
 
 def one_line(text: str) -> Text:
     """Somebody's text, in a cell that is cut short and never wraps."""
-    return Text(words.one_line(text[:400]), no_wrap=True, overflow="ellipsis")
+    return Text(spelling.one_line(text[:400]), no_wrap=True, overflow="ellipsis")

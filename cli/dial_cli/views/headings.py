@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 from dial.studies.compare import Column, Comparison
-from dial_cli.streams import final_newline
-from dial_cli.views import words
+from dial_cli.views import endings, knobs
+from dial_cli.views.spelling import final_newline
 
 
 class Headings:
     def __init__(self, comparison: Comparison) -> None:
         runs = [column.run for column in comparison.columns]
         self._samplers = [run.sampler for run in runs]
-        self._varying = words.varying(self._samplers)
+        self._varying = knobs.varying(self._samplers)
         self._one_seed = len({run.seed for run in runs}) == 1
         seed = [f"seed {runs[0].seed}"] if self._one_seed else []
-        self.title = [words.shared(self._samplers), *["raw"] * runs[0].prompt.raw, *seed]
+        self.title = [knobs.shared(self._samplers), "raw" if runs[0].prompt.raw else "", *seed]
 
     def of(self, group: Sequence[Column]) -> str:
         """Such as "T 0.7", or "T 0 – 0.3" for neighbours that merged."""
         parts = []
-        for name in self._varying or ["temp"] * self._one_seed:
-            spelled = [words.setting(name, words.value_of(c.run.sampler, name)) for c in group]
+        for name in self._varying or (["temp"] if self._one_seed else []):
+            spelled = [knobs.setting(name, knobs.value_of(c.run.sampler, name)) for c in group]
             parts.append(_span(spelled))
         if not self._one_seed:
             parts.append(_span([f"seed {column.run.seed}" for column in group]))
@@ -36,12 +36,12 @@ def ending(column: Column) -> list[str]:
     parting = [f"parts at token {column.shared + 1}"] if column.parted else []
     if not (result := column.result):
         return parting
-    return [*parting, f"{result.surprise:.1f} bits/token", words.ENDINGS[result.finish]]
+    return [*parting, f"{result.surprise:.1f} bits/token", endings.ENDINGS[result.finish]]
 
 
 def blocks(comparison: Comparison) -> Iterator[str]:
     """Plain labelled blocks, one for each run."""
     for index, column in enumerate(comparison.columns):
-        label = [words.settings(column.run.sampler), f"seed {column.run.seed}", *ending(column)]
+        label = [knobs.settings(column.run.sampler), f"seed {column.run.seed}", *ending(column)]
         gap = "\n" if index else ""
         yield f"{gap}== {' · '.join(label)} ==\n{column.text}{final_newline(column.text)}"

@@ -5,12 +5,12 @@ import io
 from collections.abc import Sequence
 
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.segment import Segment
+from rich.console import Console, RenderableType
+from rich.segment import Segment, SegmentLines
 from rich.style import Style
 from rich.text import Text
 
-from dial_cli.streams import visible
+from dial_cli.views.spelling import visible
 
 Line = list[Segment]
 
@@ -31,6 +31,10 @@ _TINTS = (
 )
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _RULER = Console(file=io.StringIO())
+
+
+def as_block(lines: list[Line]) -> RenderableType:
+    return SegmentLines(lines, new_lines=True)
 
 
 def tint(surprise: float) -> Style:

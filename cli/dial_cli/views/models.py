@@ -8,7 +8,7 @@ from rich.text import Text
 from dial import defaults
 from dial.jsonio import Json
 from dial.models.names import Listing
-from dial_cli.views import words
+from dial_cli.views import amounts, knobs, spelling
 from dial_cli.views.grids import grid
 from dial_cli.views.lines import DIM, PLAIN
 
@@ -20,9 +20,12 @@ def list_view(rows: Sequence[Listing], width: int) -> Table:
     table.add_column("here", no_wrap=True)
     roomy = width >= 60
     for row in rows:
-        note = f"{row.licence or ''}{', the default' * (row.name == defaults.MODEL)}"
-        cells = words.size(row.size), "yes" if row.path else "no", *[note] * roomy
-        table.add_row(Text(words.one_line(row.name)), *cells, style=PLAIN if row.path else DIM)
+        cells = [amounts.size(row.size), "yes" if row.path else "no"]
+        if roomy:
+            cells.append(
+                f"{row.licence or ''}{', the default' if row.name == defaults.MODEL else ''}"
+            )
+        table.add_row(Text(spelling.one_line(row.name)), *cells, style=PLAIN if row.path else DIM)
     return table
 
 
@@ -31,9 +34,9 @@ def info_view(facts: Json) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, int):
-            return words.size(value) if name == "size" else f"{value:,}"
+            return amounts.size(value) if name == "size" else f"{value:,}"
         if isinstance(value, dict):
-            return " · ".join(words.setting(*pair) for pair in value.items()) or "none"
-        return words.one_line(str(value))
+            return " · ".join(knobs.setting(*pair) for pair in value.items()) or "none"
+        return spelling.one_line(str(value))
 
     return "".join(f"{k.replace('_', ' '):<15}{spelled(k, v)}\n" for k, v in facts.items())

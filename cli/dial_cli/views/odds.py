@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from dial.studies.odds import Odds
-from dial_cli.streams import visible
-from dial_cli.views import words
+from dial_cli.views import amounts, knobs, spelling
 from dial_cli.views.grids import grid
 from dial_cli.views.lines import ACCENT, DIM, bar
+from dial_cli.views.spelling import visible
 
 _ANSWER_WIDTH = 20
 _BAR = 4
@@ -18,13 +18,14 @@ _VISIBLE = 0.0005
 
 def odds_view(odds: Odds, width: int) -> Group:
     hint = Text("A cell may still gain what was not searched; --budget searches more.", DIM)
-    title = Text(words.shared(odds.samplers), DIM)
-    return Group(title, *_tables(odds, width), *[hint] * (max(odds.unexplored) >= _VISIBLE))
+    title = Text(knobs.shared(odds.samplers), DIM)
+    hints = [hint] if max(odds.unexplored) >= _VISIBLE else []
+    return Group(title, *_tables(odds, width), *hints)
 
 
 def _tables(odds: Odds, width: int) -> Iterator[RenderableType]:
     """Columns that do not fit go on in a further table."""
-    headings = words.headings(odds.samplers)
+    headings = knobs.headings(odds.samplers)
     size = _BAR if width >= 48 + len(headings) * (9 + _BAR) else 0
     each = max(6, *map(len, headings)) + 2
     across = max(1, (width - _ANSWER_WIDTH) // each)
@@ -39,8 +40,9 @@ def _tables(odds: Odds, width: int) -> Iterator[RenderableType]:
 
         def cells(chances: list[float], bars: bool = True) -> Iterator[str]:
             for p in chances:
-                yield words.percent(p) if p else "–"
-                yield from [bar(p * bars, size)] * bool(size)
+                yield amounts.percent(p) if p else "–"
+                if size:
+                    yield bar(p if bars else 0, size)
 
         for text, chances in odds.answers:
             table.add_row(Text(_answer(text)), *cells(chances[shown]))
@@ -54,6 +56,6 @@ def _answer(text: str) -> str:
     """Spaces at the ends are marked, since they can be all that two answers differ by."""
     core = text.strip(" ")
     if not core:
-        return words.piece(text) if text else "(empty)"
+        return spelling.piece(text) if text else "(empty)"
     before, _, after = text.partition(core)
-    return "·" * len(before) + visible(words.one_line(core)) + "·" * len(after)
+    return "·" * len(before) + visible(spelling.one_line(core)) + "·" * len(after)

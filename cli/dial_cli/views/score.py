@@ -1,25 +1,26 @@
 """`score`: texts tinted by surprise, with their least likely tokens."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from dial.sampling.sampler import Sampler
-from dial.studies.score import Score
-from dial_cli.streams import visible
-from dial_cli.views import words
+from dial.studies.score import Score, Scores
+from dial_cli.views import amounts, knobs, spelling
 from dial_cli.views.grids import grid, one_line
 from dial_cli.views.lines import BOLD, DIM, tint
+from dial_cli.views.spelling import visible
 
 _SURPRISING, _IMPOSSIBLE = 5, 12
 
 
-def score_view(scores: Sequence[Score], sampler: Sampler) -> Group:
-    ranked = sorted(scores, key=lambda score: -score.logprob)
+def score_view(scores: Scores, width: int) -> Group:
+    sampler = scores.sampler
+    ranked = sorted(scores.texts, key=lambda score: -score.logprob)
     parts = [part for score in ranked for part in (*_one(score, sampler), "")]
-    if len(ranked) == 1:
+    if len(ranked) <= 1:
         return Group(*parts[:-1])
     table = grid()
     for heading in ("rank", "log p", "perplexity"):
@@ -34,7 +35,7 @@ def score_view(scores: Sequence[Score], sampler: Sampler) -> Group:
 
 def _one(score: Score, sampler: Sampler) -> Iterator[RenderableType]:
     yield Text.assemble(*((visible(token.text), tint(token.surprise)) for token in score.tokens))
-    tokens = words.count(len(score.tokens), "token")
+    tokens = amounts.count(len(score.tokens), "token")
     yield Text(f"log p {score.logprob:.2f} · perplexity {score.perplexity:.4g} · {tokens}", BOLD)
     surprises = [t for t in enumerate(score.tokens, 1) if t[1].piece != t[1].expected]
     if surprises:
@@ -44,13 +45,13 @@ def _one(score: Score, sampler: Sampler) -> Iterator[RenderableType]:
         for place, token in sorted(surprises, key=lambda pair: pair[1].logprob)[:_SURPRISING]:
             table.add_row(
                 str(place),
-                Text(words.piece(token.piece), tint(token.surprise)),
-                words.percent(math.exp(token.logprob)),
-                Text(words.piece(token.expected)),
-                words.percent(token.p_expected),
+                Text(spelling.piece(token.piece), tint(token.surprise)),
+                amounts.percent(math.exp(token.logprob)),
+                Text(spelling.piece(token.expected)),
+                amounts.percent(token.p_expected),
             )
         yield table
-    cut = [f"{words.piece(t.piece)} ({at})" for at, t in enumerate(score.tokens, 1) if not t.p]
+    cut = [f"{spelling.piece(t.piece)} ({at})" for at, t in enumerate(score.tokens, 1) if not t.p]
     more = f" and {len(cut) - _IMPOSSIBLE:,} more" if cut[_IMPOSSIBLE:] else ""
     verdict = f"never rolls {', '.join(cut[:_IMPOSSIBLE])}{more}" if cut else "can roll every token"
-    yield Text(f"{words.settings(sampler)} {verdict}", DIM)
+    yield Text(f"{knobs.settings(sampler)} {verdict}", DIM)

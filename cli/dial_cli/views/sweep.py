@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from dial.engine.run import TAIL
-from dial.studies.report import TAIL_SHARE, Report, Row
-from dial_cli.views import words
+from dial.studies.sweep_report import TAIL_SHARE, Row, SweepReport
+from dial_cli.views import amounts, knobs, spelling
 from dial_cli.views.grids import grid, one_line
 from dial_cli.views.lines import ACCENT, BOLD, DIM, WINNER, bar
 
@@ -23,16 +23,16 @@ class _Column(NamedTuple):
     """How long its bar is, if it has one."""
 
 
-def sweep_view(report: Report, seed: int, width: int) -> Group:
+def sweep_view(report: SweepReport, width: int, seed: int, command: str | None = None) -> Group:
     samplers = [row.sampler for row in report.rows]
-    names = dict(zip(map(id, report.rows), words.headings(samplers), strict=True))
+    names = dict(zip(map(id, report.rows), knobs.headings(samplers), strict=True))
 
     def name(row: Row) -> str:
         return names[id(row)]
 
-    title = [words.shared(samplers), words.count(len(report.samples), "sample"), f"seed {seed}"]
-    if len(report.by_task) > 1:
-        title.insert(1, words.count(len(report.by_task), "prompt"))
+    title = [knobs.shared(samplers), amounts.count(len(report.samples), "sample"), f"seed {seed}"]
+    if len(report.by_case) > 1:
+        title.insert(1, amounts.count(len(report.by_case), "prompt"))
     answers = grid()
     answers.add_column("commonest", no_wrap=True)
     answers.add_column("", justify="right", no_wrap=True)
@@ -50,10 +50,11 @@ def sweep_view(report: Report, seed: int, width: int) -> Group:
         *_hardest(report),
         "",
         *(_verdict(report, name) if report.judged else _landmarks(report, name)),
+        *([Text(f"  {spelling.visible(command)}")] if command else []),
     )
 
 
-def _tables(report: Report, name: Callable[[Row], str], width: int) -> Iterator[Table]:
+def _tables(report: SweepReport, name: Callable[[Row], str], width: int) -> Iterator[Table]:
     """One table; or two, where the screen is too narrow for it."""
     size = 8 if width >= _ROOMY else 6 if width >= _CRAMPED else 0
     hottest = max(row.surprise for row in report.rows) or 1
@@ -103,21 +104,23 @@ def _interval(row: Row) -> str:
     return "{:.0f}–{:.0f}%".format(*(100 * end for end in row.passes.interval))
 
 
-def _hardest(report: Report) -> Iterator[str | Table]:
+def _hardest(report: SweepReport) -> Iterator[str | Table]:
     if hardest := report.hardest:
         table = grid()
         table.add_column("hardest", no_wrap=True, max_width=24)
         table.add_column("passed", justify="right", no_wrap=True)
         table.add_column("", ratio=1)
-        for task, passed, samples in hardest:
-            table.add_row(one_line(str(task.id)), f"{passed}/{samples}", one_line(task.text))
+        for case, passed, samples in hardest:
+            table.add_row(one_line(str(case.id)), f"{passed}/{samples}", one_line(case.question))
         table.expand = True
         yield from ("", table)
 
 
-def _verdict(report: Report, name: Callable[[Row], str]) -> Iterator[Text]:
+def _verdict(report: SweepReport, name: Callable[[Row], str]) -> Iterator[Text]:
     if report.timeouts:
-        yield Text(f"The check timed out on {words.count(report.timeouts, 'text')}, which failed.")
+        yield Text(
+            f"The check timed out on {amounts.count(report.timeouts, 'text')}, which failed."
+        )
     if not (best := report.best):
         yield Text("Nothing passed, so there is no best setting. Look at the answers above.", BOLD)
         return
@@ -129,7 +132,7 @@ def _verdict(report: Report, name: Callable[[Row], str]) -> Iterator[Text]:
         yield Text(f"These samples cannot tell it apart from {others}.")
 
 
-def _landmarks(report: Report, name: Callable[[Row], str]) -> Iterator[Text]:
+def _landmarks(report: SweepReport, name: Callable[[Row], str]) -> Iterator[Text]:
     looping, derailed = report.last_looping, report.first_derailed
     yield Text(f"Loops last appear at {name(looping)}." if looping else "No sample ends in a loop.")
     tail = f"{TAIL_SHARE:.0%} of tokens had a probability under {TAIL:.1%}"

@@ -4,7 +4,7 @@ from rich.segment import Segment
 
 from dial.engine.run import Candidate, Table
 from dial.sampling.sampler import Sampler
-from dial_cli.views import words
+from dial_cli.views import amounts, knobs, spelling
 from dial_cli.views.lines import ACCENT, BOLD, DIM, MARKED, PLAIN, WINNER, Line, bar, fit
 
 FRAME_ROWS = 3  # the heading, the cut line and the tail
@@ -29,14 +29,14 @@ def table_lines(
         return fit(name, name_width) + "".join(f"{n[: _NUMBER - 1]:>{_NUMBER}}" for n in numbers)
 
     def odds(name: str, p_model: float, p_temp: float, p: float | None) -> str:
-        rolled = "–" if p is None else words.percent(p)
-        return cells(name, words.percent(p_model), words.percent(p_temp), rolled)
+        rolled = "–" if p is None else amounts.percent(p)
+        return cells(name, amounts.percent(p_model), amounts.percent(p_temp), rolled)
 
     def row(each: Candidate) -> Line:
         won = each.id == table.chosen.id
         style = MARKED if each.id == selected else WINNER if won else DIM if each.cut_by else PLAIN
         text = odds(
-            words.piece(each.piece), each.p_model, each.p_temp, None if each.cut_by else each.p
+            spelling.piece(each.piece), each.p_model, each.p_temp, None if each.cut_by else each.p
         )
         picture = each.cut_by or bar(each.p, bar_width)
         after = f" {picture} ◀" if won else f" {picture}"
@@ -59,6 +59,6 @@ def _cut_line(table: Table, sampler: Sampler) -> str:
     if table.kept == table.vocabulary:
         return " no cut "
     forbidden = any(each.cut_by == "constraint" for each in table.candidates)
-    cause = words.cuts(sampler)
+    cause = knobs.cuts(sampler)
     cause = "the cut" if forbidden or not cause or "," in cause else cause
-    return f" {cause} keeps {table.kept:,} · {words.percent(1 - table.cut_mass)} "
+    return f" {cause} keeps {table.kept:,} · {amounts.percent(1 - table.cut_mass)} "

@@ -1,1 +1,1 @@
-"""llama.cpp, the prefix tree and the decode loop: a prompt in, text out."""
+"""Runs in, steps out: a loaded model and its scheduler."""

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from dial.engine.context import Logits
 from dial.engine.run import Candidate, Table
-from dial.engine.vocabulary import Vocabulary
+from dial.llama.context import Logits
+from dial.llama.vocabulary import Vocabulary
 from dial.sampling import cuts
 from dial.sampling.chain import checked
 from dial.sampling.distribution import Distribution

@@ -1,20 +1,17 @@
-"""The plain values that go into the decode loop, and that come out of it."""
-
-from __future__ import annotations
+"""The plain values that go into the scheduler, and that come out of it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from dial import __version__, defaults
+from dial import defaults
 from dial.errors import DialError, InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
-
-if TYPE_CHECKING:
-    from dial.engine.constraint import Constraint
-    from dial.engine.prompt import Prompt
+from dial.text.constraint import Constraint
+from dial.text.prompt import Prompt
+from dial.version import __version__
 
 Finish = Literal["end", "stop", "length", "context"]
 TAIL = 0.001
@@ -23,13 +20,13 @@ TAIL = 0.001
 
 @dataclass(frozen=True)
 class Run:
-    """Everything that decides a text."""
+    """A request as one model reads it: everything that decides a text."""
 
     prompt: Prompt
     sampler: Sampler
     seed: int
     max_tokens: int = defaults.TOKENS
-    stop: tuple[str, ...] = ()
+    stop: str | Sequence[str] = ()
     constraint: Constraint | None = None
     written: tuple[int, ...] = ()
     """Tokens to go on from."""
@@ -40,8 +37,25 @@ class Run:
                 raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
         if not isinstance(self.sampler, Sampler):
             raise InputError(f"sampler must be a Sampler, not {self.sampler!r}.")
-        if not all(isinstance(stop, str) and stop for stop in self.stop):
-            raise InputError("each stop must be text that is not empty.")
+        if not isinstance(self.prompt, Prompt):
+            raise InputError("a Run needs a tokenised prompt, which `model.prompt(text)` gives.")
+        if not isinstance(self.constraint, Constraint | None):
+            raise InputError(f"constraint must be a Constraint, not {self.constraint!r}.")
+        object.__setattr__(self, "stop", stop_strings(self.stop))
+
+    def sample(self, sampler: Sampler, number: int) -> "Run":
+        """One run of a grid. Samples with the same number share their dice."""
+        return replace(self, sampler=sampler, seed=self.seed + number)
+
+
+def stop_strings(stop: object) -> tuple[str, ...]:
+    """One string is one stop, and not a stop for each of its letters."""
+    stops = (
+        tuple(stop) if isinstance(stop, Iterable) and not isinstance(stop, str | dict) else (stop,)
+    )
+    if not all(isinstance(each, str) and each for each in stops):
+        raise InputError("each stop must be text that is not empty.")
+    return stops
 
 
 @dataclass(frozen=True)

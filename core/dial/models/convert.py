@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from dial import files, jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.models.store import Progress
+from dial.models.progress import Progress
 
 QUANT = "Q8_0"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")

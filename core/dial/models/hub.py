@@ -11,11 +11,11 @@ from typing import Any
 import huggingface_hub as hf
 from huggingface_hub import errors
 from huggingface_hub.utils.logging import get_logger
-from tqdm import tqdm
+from huggingface_hub.utils.tqdm import tqdm
 
 from dial.errors import DialError, InputError
 from dial.models import convert, filenames
-from dial.models.store import Progress
+from dial.models.progress import Progress
 
 
 def fetch(source: str, folder: Path, progress: Progress) -> list[Path]:
@@ -52,10 +52,10 @@ def _choose(repo: str, offered: dict[str, str], wanted: str) -> str:
 def _bar(what: str, progress: Progress) -> Any:
     """huggingface_hub reports progress only to a tqdm class."""
 
-    class Bar(tqdm):  # type: ignore[type-arg]
+    class Bar(tqdm):
         def __init__(self, **options: Any) -> None:
             total, initial = options.get("total"), options.get("initial", 0)
-            super().__init__(total=total, initial=initial, file=io.StringIO())
+            super().__init__(total=total, initial=initial, file=io.StringIO())  # type: ignore[no-untyped-call]
 
         def display(self, *_: Any, **__: Any) -> None:
             progress(what, self.n, self.total or 0)

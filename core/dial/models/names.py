@@ -8,9 +8,9 @@ from pathlib import Path
 
 from dial import files
 from dial.errors import InputError
-from dial.models import filenames, neighbours, store
+from dial.models import filenames, other_tools, store
 from dial.models.catalogue import catalogue
-from dial.models.store import Progress
+from dial.models.progress import Progress
 
 _REPOSITORY = re.compile(r"(\w[\w.-]*)/\w[\w.-]*(:[\w.-]+)?", re.ASCII)
 
@@ -34,8 +34,8 @@ def find(name: str) -> Path | None:
     tool, colon, _ = name.partition(":")
     if path.is_file() or (name and path.exists() and name.lower() not in catalogue()):
         return path
-    if colon and tool in neighbours.TOOLS:
-        held = neighbours.held_by(tool)
+    if colon and tool in other_tools.TOOLS:
+        held = other_tools.held_by(tool)
         for spelling in (name, f"{name}:latest", name.removesuffix(".gguf")):
             if spelling in held:
                 return held[spelling]
@@ -64,7 +64,7 @@ def listing() -> list[Listing]:
         path = store.find(entry.source)
         rows.append(Listing(entry.name, path, size(path) if path else entry.size, entry.licence))
     listed = {row.path for row in rows}
-    for found in (store.stored(), *map(neighbours.held_by, neighbours.TOOLS)):
+    for found in (store.stored(), *map(other_tools.held_by, other_tools.TOOLS)):
         rows += [Listing(name, p, size(p)) for name, p in found.items() if p not in listed]
     return rows
 

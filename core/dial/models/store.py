@@ -2,15 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from dial.errors import DialError
 from dial.models import filenames
-
-Progress = Callable[[str, float, float], None]
-"""Told what is being done, how many bytes are done, and of how many (0 if unknown)."""
+from dial.models.progress import Progress
 
 
 def home() -> Path:

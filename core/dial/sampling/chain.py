@@ -1,25 +1,28 @@
 """The order of the stages. A stage that is off is never called."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dial.errors import DialError, InputError
-from dial.sampling import cuts, penalties
+from dial.sampling import cuts, penalties, quick_top_p
 from dial.sampling.cuts import Places, Scores
 from dial.sampling.distribution import Distribution
+from dial.sampling.settings import Settings
 
-if TYPE_CHECKING:
-    from dial.sampling.sampler import Lexicon, Sampler
+
+class Lexicon(Protocol):
+    """What bias and DRY need to know about a vocabulary."""
+
+    def token_for(self, text: str) -> int: ...
+    def is_breaker(self, token: int) -> bool: ...
 
 
 def run_chain(
-    sampler: Sampler,
+    sampler: Settings,
     logits: ArrayLike,
     history: Sequence[int],
     mask: ArrayLike | None,
@@ -61,7 +64,7 @@ def checked(logits: ArrayLike) -> Scores:
     return scores if scores.dtype == np.float32 else scores.astype(np.float64)
 
 
-def _adjust(s: Sampler, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:
+def _adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:
     """The logits after the bias, the penalties and DRY."""
     amounts = s.repeat_penalty, s.frequency_penalty, s.presence_penalty
     if not s.bias and amounts == (1, 0, 0) and not s.dry:
@@ -83,7 +86,7 @@ def _adjust(s: Sampler, logits: Scores, history: Sequence[int], lexicon: Lexicon
     return scores
 
 
-def _cuts(s: Sampler, coin: bool) -> Iterator[tuple[str, Callable[[Scores], Places]]]:
+def _cuts(s: Settings, coin: bool) -> Iterator[tuple[str, Callable[[Scores], Places]]]:
     """The cuts in force. Temperature keeps the tokens' order, so each cut applies it for itself."""
     temp = 1.0 if s.temp_last else s.temp
     if s.top_n_sigma:
@@ -95,7 +98,7 @@ def _cuts(s: Sampler, coin: bool) -> Iterator[tuple[str, Callable[[Scores], Plac
     if s.typical < 1:
         yield "typical", lambda scores: cuts.typical(scores, temp, s.typical)
     if s.top_p < 1:
-        yield "top-p", lambda scores: cuts.top_p(scores, temp, s.top_p)
+        yield "top-p", lambda scores: quick_top_p.top_p(scores, temp, s.top_p)
     if s.min_p:
         yield "min-p", lambda scores: cuts.min_p(scores, temp, s.min_p)
     if s.xtc and coin:

@@ -8,7 +8,8 @@ from decimal import Decimal
 
 from dial.defaults import MAX_SETTINGS
 from dial.errors import InputError
-from dial.sampling.sampler import Sampler, to_number
+from dial.sampling.sampler import Sampler
+from dial.sampling.settings import to_number
 
 Axes = Mapping[str, Sequence[float]]
 

@@ -1,1 +1,1 @@
-"""Questions that take many runs or many rows, built on the engine."""
+"""A question in, a report out: compare, sweep, odds and score."""

@@ -1,9 +1,13 @@
 """Runs side by side: where each parts from the first, and which still say the same."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 
+from dial import defaults
 from dial.engine.run import Result, Run, Step, Table
+from dial.engine.runner import Runner, steps
+from dial.errors import InputError
+from dial.jsonio import Json
 
 
 @dataclass
@@ -50,6 +54,32 @@ class Comparison:
     @property
     def results(self) -> list[Result]:
         return [column.result for column in self.columns if column.result]
+
+    def to_json(self) -> Json:
+        return {"runs": [result.to_json() for result in self.results]}
+
+
+def check_size(columns: int) -> None:
+    if columns > defaults.MAX_COLUMNS:
+        raise InputError(
+            f"that is {columns:,} columns; the limit is {defaults.MAX_COLUMNS:,}. "
+            "`dial sweep` takes more."
+        )
+
+
+class Compare:
+    def __init__(self, runner: Runner, runs: Sequence[Run]) -> None:
+        self._runner, self._runs = runner, runs
+        self._comparison = Comparison(runs)
+        self.total = sum(run.max_tokens for run in runs)
+
+    def work(self) -> Generator[Step, None, None]:
+        for step in steps(self._runner, self._runs):
+            self._comparison.add(step)
+            yield step
+
+    def report(self) -> Comparison:
+        return self._comparison
 
 
 def _state(column: Column) -> tuple[str, str | None]:

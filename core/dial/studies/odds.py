@@ -4,28 +4,24 @@ The search multiplies the sampler's own probabilities down the token tree, likel
 first. A cell is a lower bound, and the mass that was not followed is what it might still gain.
 """
 
-from __future__ import annotations
-
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dial import defaults
+from dial.cache.tree import PrefixTree
 from dial.engine.row import Row
-from dial.engine.run import Run
-from dial.engine.writer import Writer
+from dial.engine.run_state import RunState
+from dial.errors import InputError
 from dial.jsonio import Json
+from dial.llama.vocabulary import Vocabulary
 from dial.sampling import cuts
 from dial.sampling.sampler import Sampler
-
-if TYPE_CHECKING:
-    from dial.engine.model import Model
 
 Mass = NDArray[np.float64]  # one probability for each setting
 Path = tuple[int, ...]
@@ -54,38 +50,46 @@ class Odds:
 
 
 class Search:
-    """`run` gives the prompt, the limit, the stop strings and the constraint."""
+    """`start` gives the prompt, the limit, the stop strings and the constraint."""
 
     def __init__(
         self,
-        model: Model,
-        run: Run,
+        tree: PrefixTree,
+        vocabulary: Vocabulary,
+        start: RunState,
         samplers: Sequence[Sampler],
-        answers: int = defaults.ODDS_ANSWERS,
-        budget: int = defaults.ODDS_BUDGET,
+        answers: int,
+        budget: int,
     ) -> None:
-        self._model, self._run, self._samplers = model, run, samplers
-        self._listed, self._budget = answers, budget
+        for name, value in (("answers", answers), ("budget", budget)):
+            if not 1 <= value <= defaults.MAX_BUDGET:
+                raise InputError(f"{name} must be from 1 to {defaults.MAX_BUDGET:,}, not {value}.")
+        self._tree, self._vocabulary, self._start, self._samplers = (
+            tree,
+            vocabulary,
+            start,
+            samplers,
+        )
+        self._listed, self.total = answers, budget
         self._found: defaultdict[str, Mass] = defaultdict(lambda: np.zeros(len(samplers)))
         self._forks: list[tuple[float, int, Path, Mass, Iterator[tuple[Path, Mass]]]] = []
         # Few enough at a time that the budget takes the first of them to its end.
-        self._rows = max(1, min(_ROWS, budget // run.max_tokens))
+        self._rows = max(1, min(_ROWS, budget // start.run.max_tokens))
         self._order = itertools.count()
         self._endings = _ENDINGS_PER_ROW * budget + answers
 
-    def run(self) -> Iterator[int]:
-        """Search, yielding how much of the budget is spent."""
-        tree, spent = self._model.tree, 0
-        start = tree.root.reading(self._run.prompt)
+    def work(self) -> Generator[None, None, None]:
+        """Search, yielding once for each token of the budget."""
+        tree, start, spent = self._tree, self._start.prefix, 0
         batch: list[tuple[Path, Mass]] = [((), np.ones(len(self._samplers)))]
-        while batch := batch[: self._budget - spent]:
+        while batch := batch[: self.total - spent]:
             asked = {start.along(path): (path, mass) for path, mass in batch}
             soon = [start.along(fork[2]) for fork in self._forks[: 4 * _ROWS]]
-            room = tree.fitting(list(asked))
+            room = tree.fitting(list(asked)[: tree.width])
             batch = [asked[prefix] for prefix in list(asked)[room:]]
             floor = self._floor() * _WORTH_FINISHING
             for prefix, logits in tree.logits(list(asked)[:room], later=soon):
-                children = self._children(*asked[prefix], Row(logits, self._model.vocabulary))
+                children = self._children(*asked[prefix], Row(logits, self._vocabulary))
                 # Follow the favourite on to a whole answer, while that could still be listed.
                 for path, mass in itertools.islice(children, 1):
                     if mass.max() < floor:
@@ -95,7 +99,7 @@ class Search:
                 self._push(children)
             spent += room
             self._top_up(batch)
-            yield spent
+            yield from itertools.repeat(None, room)
 
     def _top_up(self, batch: list[tuple[Path, Mass]]) -> None:
         while self._forks and len(batch) < self._rows and self._endings > 0:
@@ -110,20 +114,23 @@ class Search:
         for path, mass in itertools.islice(siblings, 1):
             heapq.heappush(self._forks, (-mass.max(), next(self._order), path, mass, siblings))
 
-    def _writer(self, path: Path) -> Writer:
-        return Writer(self._model, replace(self._run, written=path))
+    def _state(self, path: Path) -> RunState:
+        state = self._start.fork()
+        for token in path:
+            state.take(token)
+        return state
 
     def _ended(self, path: Path, mass: Mass) -> bool:
-        if (writer := self._writer(path)).finish:
-            self._found[writer.stream.text] += mass
+        if (state := self._state(path)).finish:
+            self._found[state.stream.text] += mass
             self._endings -= 1
-        return bool(writer.finish)
+        return bool(state.finish)
 
     def _children(self, path: Path, reach: Mass, row: Row) -> Iterator[tuple[Path, Mass]]:
         """The likeliest next tokens, best first. Both falls of XTC's coin are counted."""
-        writer = self._writer(path)
+        state = self._state(path)
         outcomes = [
-            (column, reach[column] * chance, writer.odds(row, sampler, coin))
+            (column, reach[column] * chance, state.odds(row, sampler, coin))
             for column, sampler in enumerate(self._samplers)
             for coin, chance in sampler.coins
             if reach[column]
@@ -135,7 +142,7 @@ class Search:
         if not len(ids):
             return iter(())
         # A branch cannot hold more answers worth finding than its share of the budget.
-        ids = ids[cuts.top_k(best[ids], self._listed + 32 + int(self._budget * reach.max()))]
+        ids = ids[cuts.top_k(best[ids], self._listed + 32 + int(self.total * reach.max()))]
         ids = ids[np.lexsort((-row.logits[ids], -best[ids]))]
         masses = np.zeros((len(ids), len(reach)))
         for column, weight, odds in outcomes:
@@ -148,7 +155,7 @@ class Search:
     def _floor(self) -> float:
         return float(self._best()[-1][1].max()) if len(self._found) >= self._listed else 0.0
 
-    def odds(self) -> Odds:
+    def report(self) -> Odds:
         best, whole = self._best(), np.ones(len(self._samplers))
         rest = whole - sum(mass for _, mass in best)
         unexplored = whole - sum(self._found.values())

@@ -1,23 +1,21 @@
 """How likely a given text is, token by token."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from dial.engine.prompt import Prompt, check_fits, refuse_if_vast
+from dial import jsonio
+from dial.cache.tree import PrefixTree
 from dial.engine.row import Row
-from dial.engine.text import TextStream
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.llama.vocabulary import Vocabulary
 from dial.sampling.sampler import Sampler
-
-if TYPE_CHECKING:
-    from dial.engine.model import Model
+from dial.text.prompt import Prompt
+from dial.text.prompter import Prompter
+from dial.text.stream import TextStream
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,46 +68,82 @@ class Score:
         }
 
 
+@dataclass(frozen=True)
+class Scores:
+    texts: list[Score]
+    sampler: Sampler
+
+    def to_json(self) -> Json:
+        return {"texts": jsonio.finite([each.to_json() for each in self.texts])}
+
+
 class Scoring:
     """After a chat prompt, the text is the whole reply, and an end token is scored too.
 
     With no prompt, the text starts a document.
     """
 
-    def __init__(self, model: Model, text: str, prompt: Prompt | None) -> None:
-        refuse_if_vast(model.vocabulary, text, model.context)
-        self._model = model
-        self._prompt = prompt or Prompt.of([model.vocabulary.document_start])
-        continues = prompt and prompt.raw
-        self._ids = (model.vocabulary.continuation if continues else model.vocabulary.tokenize)(
-            text
-        )
-        self.text = text
-        self.total = len(self._ids) + (not self._prompt.raw)
-        if not self._ids:
-            raise InputError("the text to score is empty.")
-        size = len(self._prompt.tokens) + self.total
-        if size > model.context + 1:  # the last token is never read
-            check_fits(size, model.context, "the text and its prompt have")
+    def __init__(
+        self,
+        tree: PrefixTree,
+        vocabulary: Vocabulary,
+        prompter: Prompter,
+        texts: Sequence[str],
+        prompt: Prompt | None,
+        sampler: Sampler,
+    ) -> None:
+        self._tree, self._vocabulary, self._prompter = tree, vocabulary, prompter
+        self._prompt = prompt or Prompt.of([vocabulary.document_start])
+        self._continues = bool(prompt and prompt.raw)
+        self._ending = 0 if self._prompt.raw else 1
+        self._texts = [(text, self._tokenised(text)) for text in texts]
+        self._scores = Scores([], sampler)
+        self.total = sum(len(ids) + self._ending for _, ids in self._texts)
 
-    def tokens(self, sampler: Sampler) -> Iterator[Scored]:
-        model, prompt = self._model, self._prompt
-        text = Prompt.of([*self._ids[: self.total - 1], 0])  # a prompt's last token is no block's
-        last = model.tree.root.reading(prompt).reading(text).parent
+    def _tokenised(self, text: str) -> list[int]:
+        if not isinstance(text, str) or not text:
+            raise InputError("there is no text to score, or one is empty.")
+        self._prompter.refuse_if_vast(text)
+        ids = (
+            self._vocabulary.continuation(text)
+            if self._continues
+            else self._vocabulary.tokenize(text)
+        )
+        size = len(self._prompt.tokens) + len(ids) + self._ending
+        # The last token is never read, and no answer follows it.
+        self._prompter.check_fits(size, "the text and its prompt have", spare=2)
+        return ids
+
+    def work(self) -> Generator[Scored, None, None]:
+        for text, ids in self._texts:
+            tokens = []
+            for token in self._tokens(ids):
+                tokens.append(token)
+                yield token
+            self._scores.texts.append(Score(text, tokens))
+
+    def report(self) -> Scores:
+        """The texts that were scored to their end."""
+        return self._scores
+
+    def _tokens(self, ids: list[int]) -> Iterator[Scored]:
+        vocabulary, prompt = self._vocabulary, self._prompt
+        text = Prompt.of(
+            [*ids[: len(ids) + self._ending - 1], 0]
+        )  # a prompt's last token is no block's
+        last = self._tree.reading(prompt).reading(text).parent
         wanted = list(itertools.takewhile(lambda p: p.length >= len(prompt.tokens), last.lineage()))
-        rows = (logits for _, logits in model.tree.logits(reversed(wanted)))
+        rows = (logits for _, logits in self._tree.logits(reversed(wanted)))
         history, stream = array("i", prompt.tokens), TextStream((), "off")
-        for token, logits in itertools.zip_longest(self._ids, rows):
+        for token, logits in itertools.zip_longest(ids, rows):
             if token is None:
-                token = max(model.vocabulary.ends, key=lambda end: logits[end])
-            _, said = stream.feed(model.vocabulary.spelling(token))
-            yield self._scored(Row(logits, model.vocabulary), token, said, sampler, history)
+                token = max(vocabulary.ends, key=lambda end: logits[end])
+            _, said = stream.feed(vocabulary.spelling(token))
+            yield self._scored(Row(logits, vocabulary), token, said, history)
             history.append(token)
 
-    def _scored(
-        self, row: Row, token: int, text: str, sampler: Sampler, history: array[int]
-    ) -> Scored:
-        vocabulary = self._model.vocabulary
+    def _scored(self, row: Row, token: int, text: str, history: Sequence[int]) -> Scored:
+        vocabulary, sampler = self._vocabulary, self._scores.sampler
         p, cut_by = 0.0, None
         for coin, chance in sampler.coins:
             odds = sampler.distribution(row.logits, history=history, coin=coin, lexicon=vocabulary)

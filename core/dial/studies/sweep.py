@@ -1,49 +1,22 @@
 """A grid of settings times samples, over one prompt or a set of them."""
 
-from __future__ import annotations
-
-import itertools
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from itertools import product
 
 from dial import defaults
-from dial.engine.run import Result
+from dial.engine.run import Result, Run
+from dial.engine.runner import Runner, feed
 from dial.errors import DialError, InputError
-from dial.jsonio import Json
+from dial.judges.panel import Panel, Verdict
+from dial.request.reader import Case
+from dial.request.request import Request
 from dial.sampling.sampler import Sampler
-from dial.studies import judge, measures
-from dial.studies.cases import Case
-from dial.studies.recipe import Recipe, Runner
-
-if TYPE_CHECKING:
-    from dial.engine.model import Model
-    from dial.engine.prompt import Prompt
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """One prompt of a sweep. It has an id if it came from a file of prompts."""
-
-    id: str | int | None
-    text: str
-    prompt: Prompt
-    recipe: Recipe
-    expect: re.Pattern[str] | None
-
-
-@dataclass(frozen=True, slots=True)
-class Sample:
-    task: Task
-    setting: int
-    result: Result
-    loops: bool
-    passed: bool | None
-
-    def to_json(self) -> Json:
-        extras = {"id": self.task.id, "passed": self.passed}
-        return self.result.to_json() | {k: v for k, v in extras.items() if v is not None}
+from dial.studies import measures
+from dial.studies.samples import Place, Sample
+from dial.studies.sweep_report import SweepReport
 
 
 def check_size(runs: int) -> None:
@@ -51,12 +24,17 @@ def check_size(runs: int) -> None:
         raise InputError(f"that is at least {runs:,} runs; the limit is {defaults.MAX_RUNS:,}.")
 
 
+def check_best_of(best_of: int, samples: int) -> None:
+    if not 1 <= best_of <= samples:
+        raise InputError(f"--best-of {best_of} needs at least as many --samples, not {samples}.")
+
+
 def gather(cases: Iterable[Case], name: str, runs_each: int) -> list[Case]:
     """All of a file's cases. A sweep without one of them would answer a different question."""
     gathered = []
     for case in cases:
-        if case.error:
-            raise InputError(f"{name}, line {case.line}: {case.error}")
+        if isinstance(case.request, InputError):
+            raise InputError(f"{name}, line {case.line}: {case.request}")
         gathered.append(case)
         check_size(len(gathered) * runs_each)
     if not gathered:
@@ -64,70 +42,71 @@ def gather(cases: Iterable[Case], name: str, runs_each: int) -> list[Case]:
     return gathered
 
 
-def task_for(model: Model, case: Case, recipe: Recipe, expect: re.Pattern[str] | None) -> Task:
-    try:
-        recipe = case.recipe(recipe)
-        prompt = recipe.run(recipe.prompt(model, case.content), Sampler()).prompt
-        expect = expect if case.expect is None else judge.pattern(case.expect)
-    except InputError as error:
-        raise InputError(f"line {case.line}: {error}") from error
-    text = case.content if isinstance(case.content, str) else case.content[-1]["content"]
-    return Task(case.id, text, prompt, recipe, expect)
-
-
 class Sweep:
     def __init__(
         self,
-        model: Model,
-        tasks: Sequence[Task],
+        runner: Runner,
+        cases: Sequence[Case],
         samplers: Sequence[Sampler],
         samples: int,
-        check: judge.Check | None = None,
+        panel: Panel,
+        best_of: int,
+        make_run: Callable[[Request], Run],
+        is_end: Callable[[int], bool],
     ) -> None:
-        unjudged = [task for task in tasks if not task.expect and not check]
-        if 0 < len(unjudged) < len(tasks):
+        self._runner, self._cases, self._samplers, self._samples = runner, cases, samplers, samples
+        self._panel, self._best_of, self._is_end = panel, best_of, is_end
+        self._runs = [self._checked_run(case, make_run) for case in cases]
+        unjudged = [case for case in cases if not panel.judges(case)]
+        if 0 < len(unjudged) < len(cases):
             raise InputError(
                 f'prompt {unjudged[0].id} has no "expect" and others do; add one, or give --expect.'
             )
-        self._is_end = model.vocabulary.is_end
-        self._tasks = tasks
-        self._samples = samples
-        self._done: dict[tuple[int, int, int], Sample] = {}
-        self.samplers = samplers
-        self.check = check
-        self.total = len(tasks) * len(samplers) * samples
+        self._done: list[Sample] = []
+        self.total = len(cases) * len(samplers) * samples
 
-    def run(self, runner: Runner) -> Iterator[Sample]:
-        """Yield samples as they finish. Every setting gets its turn before any gets another."""
-        waiting = itertools.product(
-            range(len(self._tasks)), range(self._samples), range(len(self.samplers))
-        )
-        running = {}
-        while True:
-            while runner.hungry and (upcoming := next(waiting, None)):
-                index, sample, setting = upcoming
-                task = self._tasks[index]
-                run = task.recipe.run(task.prompt, self.samplers[setting], sample)
-                running[runner.add(run)] = index, setting, sample
-            if not running:
-                return
-            for number, result in runner.results():
-                if isinstance(result, DialError):
-                    raise result
-                key = running.pop(number)
-                self._done[key] = self._judged(self._tasks[key[0]], key[1], result)
-                yield self._done[key]
+    def _checked_run(self, case: Case, make_run: Callable[[Request], Run]) -> Run:
+        try:
+            self._panel.judges(case)
+            return make_run(case.checked())
+        except InputError as error:
+            if case.id is None:
+                raise
+            raise InputError(f"line {case.line}: {error}") from error
 
-    def _judged(self, task: Task, setting: int, result: Result) -> Sample:
-        passed = bool(task.expect.search(result.text)) if task.expect else None
-        if result.complete is False and (task.expect or self.check):
-            passed = False
-        if self.check and passed is not False:
-            passed = self.check.passes(result.text)
+    def work(self) -> Generator[Sample, None, None]:
+        """Yield samples as they are judged. Decoding never waits for a verdict."""
+        judging: deque[tuple[Place, Result, Verdict]] = deque()
+        with closing(self._panel):
+            for place, step in feed(self._runner, self._planned()):
+                if isinstance(step, DialError):
+                    raise step
+                if step.result:
+                    verdict = self._panel.verdict(self._cases[place.case], step.result)
+                    judging.append((place, step.result, verdict))
+                while judging and _is_in(judging[0][2]):
+                    yield self._record(*judging.popleft())
+            while judging:
+                yield self._record(*judging.popleft())
+
+    def _planned(self) -> Iterator[tuple[Place, Run]]:
+        """Every setting gets its turn before any gets another."""
+        sizes = len(self._runs), self._samples, len(self._samplers)
+        for case, number, setting in product(*map(range, sizes)):
+            run = self._runs[case].sample(self._samplers[setting], number)
+            yield Place(case, setting, number), run
+
+    def _record(self, place: Place, result: Result, verdict: Verdict) -> Sample:
+        passed = verdict.result() if isinstance(verdict, Future) else verdict
         tokens = result.ids[:-1] if self._is_end(result.ids[-1]) else result.ids
-        return Sample(task, setting, result, measures.loops(tokens), passed)
+        sample = Sample(place, self._cases[place.case], result, measures.loops(tokens), passed)
+        self._done.append(sample)
+        return sample
 
-    @property
-    def finished(self) -> list[Sample]:
-        """By prompt, then setting, then seed."""
-        return [self._done[key] for key in sorted(self._done)]
+    def report(self) -> SweepReport:
+        samples = sorted(self._done, key=lambda sample: sample.place)
+        return SweepReport(samples, self._samplers, self.total, self._best_of, self._panel.timeouts)
+
+
+def _is_in(verdict: Verdict) -> bool:
+    return not isinstance(verdict, Future) or verdict.done()

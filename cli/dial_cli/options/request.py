@@ -1,0 +1,142 @@
+"""The options that make a request, and the way back from a request to them."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from dial import defaults, files, jsonio
+from dial.errors import InputError
+from dial.request.request import Options, Request
+from dial.sampling.sampler import Sampler
+from dial.sampling.settings import label
+from dial.text.constraint import Constraint
+from dial_cli.options.groups import MadeBy
+
+option = partial(typer.Option, rich_help_panel="Writing", show_default=False)
+shape = partial(typer.Option, rich_help_panel="Shape of the answer", show_default=False)
+_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\t": "\t"}
+
+Seed = Annotated[
+    int | None,
+    option(
+        "--seed", min=0, metavar="N", help="The same seed replays a text.", show_default="fresh"
+    ),
+]
+MaxTokens = Annotated[
+    int | None,
+    option(
+        "--max-tokens",
+        "-n",
+        min=1,
+        metavar="N",
+        help="The most tokens to write.",
+        show_default=f"{defaults.TOKENS}; {defaults.COMPARE_TOKENS} in compare and sweep; "
+        f"{defaults.ODDS_TOKENS} in odds",
+    ),
+]
+System = Annotated[str | None, option("--system", metavar="TEXT", help="The system message.")]
+Raw = Annotated[bool, option("--raw", help="Continue the text as it is, with no chat template.")]
+
+
+def unescape(text: str) -> str:
+    return re.sub(r"\\[\\nt]", lambda match: _ESCAPES[match[0]], text)
+
+
+def escape(text: str) -> str:
+    return text.translate({ord(plain): spelled for spelled, plain in _ESCAPES.items()})
+
+
+Think = Annotated[
+    bool, option("--think", help="Let a reasoning model reason, apart from the answer.")
+]
+Stop = Annotated[
+    list[str] | None,
+    option("--stop", metavar="TEXT", help=r"Stop before this text. Repeatable; knows \n and \t."),
+]
+Schema = Annotated[
+    str | None, shape("--schema", metavar="FILE_OR_JSON", help="JSON that fits this schema.")
+]
+Regex = Annotated[
+    str | None, shape("--regex", metavar="REGEX", help="Text that this matches, end to end.")
+]
+Choice = Annotated[
+    list[str] | None, shape("--choice", metavar="LABEL", help="One of these. Repeatable.")
+]
+
+
+def _constraint(
+    schema: Schema = None, regex: Regex = None, choice: Choice = None
+) -> Constraint | None:
+    if sum(given is not None for given in (schema, regex, choice or None)) > 1:
+        raise InputError("use only one of --schema, --regex and --choice.")
+    for text in (schema, regex, *(choice or ())):
+        files.checked(text or "", "an option")
+    if schema is not None:
+        if schema.lstrip()[:1] in "{[":
+            return Constraint.schema(jsonio.loads(schema, "the schema"))
+        return Constraint.schema(jsonio.loads(files.read_file(Path(schema)), schema))
+    if regex is not None:
+        return Constraint.regex(regex)
+    return Constraint.choice(choice) if choice else None
+
+
+def _given(
+    *,
+    max_tokens: MaxTokens = None,
+    system: System = None,
+    raw: Raw = False,
+    think: Think = False,
+    stop: Stop = None,
+    constraint: Annotated[Constraint | None, MadeBy(_constraint)],
+) -> Options:
+    """Only what was typed, so that it can be laid over a command's defaults or a saved file."""
+    if raw and system is not None:
+        raise InputError("--raw uses no chat template, so it has no place for --system.")
+    if "" in (stop or ()):
+        raise InputError("--stop needs some text.")
+    typed = {
+        "max_tokens": max_tokens,
+        "system": system and files.checked(system, "the system message"),
+        "raw": raw or None,
+        "think": think or None,
+        "stop": [unescape(each) for each in stop] if stop else None,
+        "constraint": constraint,
+    }
+    return cast(Options, {name: value for name, value in typed.items() if value is not None})
+
+
+Given = Annotated[Options, MadeBy(_given)]
+
+
+def arguments(request: Request) -> Iterator[str]:
+    """The options that make this request, apart from its prompt and its seed."""
+    yield from _sampler_arguments(request.sampler)
+    yield from ("-n", str(request.max_tokens))
+    if request.system is not None:
+        yield from ("--system", request.system)
+    yield from (f"--{name}" for name in ("raw", "think") if getattr(request, name))
+    for stop in request.stop:
+        yield from ("--stop", escape(stop))
+    if constraint := request.constraint:
+        for kind, text in (
+            [constraint.source]
+            if constraint.source
+            else [("choice", each) for each in constraint.labels]
+        ):
+            yield from (f"--{kind}", text)
+
+
+def _sampler_arguments(sampler: Sampler) -> Iterator[str]:
+    for name, value in sampler.stated().items():
+        if name in ("top_k", "min_p") and not value:
+            continue
+        if name == "bias":
+            yield from (f"--bias={escape(token)}={amount}" for token, amount in value.items())
+        elif value is True:
+            yield f"--{label(name)}"
+        else:
+            yield from (f"--{label(name)}", repr(value).removesuffix(".0"))

@@ -1,0 +1,1 @@
+"""Sends results through a view to a device, and runs the two interactive screens."""

@@ -1,0 +1,53 @@
+"""The live views of one run, and of a comparison. They need Rich, so a pipe never imports this."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from dial.engine.run import Step
+from dial.errors import DialError
+from dial.request.request import Request
+from dial.studies.compare import Comparison
+from dial_cli.options.output import Display
+from dial_cli.terminal.live import LiveScreen
+from dial_cli.terminal.screen import show
+from dial_cli.views.columns import Columns
+from dial_cli.views.lines import as_block, phrases
+from dial_cli.views.run import RunView
+
+
+def one_run(
+    steps: Iterable[Step],
+    request: Request,
+    display: Display,
+    written: Callable[[Iterable[Step]], Iterable[Step]],
+) -> Iterator[Step]:
+    """The view is on stdout if a person is reading that. Else it is on stderr, beside `written`."""
+    view, screen = RunView(request, display.candidates), LiveScreen(display.on_screen)
+    replaces_text = display.on_screen and screen.animated
+    try:
+        with screen.lit():
+            screen.draw(view)
+            for step in steps if replaces_text else written(steps):
+                view.add(step, time.perf_counter())
+                screen.draw(view, now=bool(display.pace) or not step.position)
+                yield step
+    finally:
+        if replaces_text and view.step:
+            show(view.text())
+        elif view.step and not display.on_screen:
+            screen.console.print(as_block(view.frame(screen.console.width - 1, 1000)))
+        if display.on_screen and (view.step or not isinstance(sys.exception(), DialError)):
+            show(as_block(phrases(view.summary(), screen.console.width)))
+
+
+@contextmanager
+def columns(comparison: Comparison, display: Display) -> Iterator[Callable[[], None]]:
+    """Yields a function that redraws."""
+    view, screen = Columns(comparison), LiveScreen(display.on_screen)
+    with screen.lit():
+        screen.draw(view)
+        yield lambda: screen.draw(view, now=bool(display.pace))
+    if not display.on_screen:
+        screen.console.print(as_block(view.frame(screen.console.width - 1)))

@@ -1,0 +1,89 @@
+"""Sends steps wherever they should go: a pipe, JSON, the live view."""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from dial.engine.run import Result, Step
+from dial.errors import DialError
+from dial.request.request import Request
+from dial.studies.compare import Comparison
+from dial.studies.study import Listener, Progress
+from dial_cli.options.output import Display, Format
+from dial_cli.present.pace import Pacer
+from dial_cli.terminal import streams
+from dial_cli.views import endings, knobs
+
+
+def watch(steps: Iterable[Step], request: Request, display: Display) -> Result:
+    """Follow one run to its end."""
+    steps, written = _paced(steps, Pacer(display.pace)), partial(_written, format=display.format)
+    if display.is_live:
+        from dial_cli.present import live
+
+        steps = live.one_run(steps, request, display, written)
+    else:
+        steps = written(steps)
+    (last,) = deque(steps, maxlen=1)
+    result = last.result
+    assert result
+    if display.format is not Format.TEXT:
+        event = {"event": "end"} if display.format is Format.JSONL else {}
+        streams.write_json(event | result.to_json())
+    elif display.on_screen and not display.is_live:
+        streams.notice(knobs.replay(request))
+    if result.complete is False:
+        raise DialError(
+            f"the answer is incomplete: {endings.limit_reached(result) or 'it stopped early.'}"
+        )
+    if limit := endings.limit_reached(result):
+        streams.notice(limit)
+    return result
+
+
+def _paced(steps: Iterable[Step], pacer: Pacer) -> Iterator[Step]:
+    for step in steps:
+        pacer.wait_for(step.position)
+        yield step
+
+
+def _written(steps: Iterable[Step], format: Format) -> Iterator[Step]:
+    last = "\n"
+    try:
+        for step in steps:
+            if format is Format.JSONL:
+                streams.write_json(step.to_json())
+            elif format is Format.TEXT and (step.text or step.result):
+                last = step.text or (last if step.result and step.result.text else "")
+                streams.write(step.text)
+            yield step
+    finally:
+        if last[-1:] != "\n" and not isinstance(sys.exception(), OSError | streams.ReaderLeft):
+            streams.write("\n")
+
+
+@contextmanager
+def watching_columns(display: Display) -> Iterator[Listener[Step, Comparison]]:
+    pacer = Pacer(display.pace)
+    redraws = []
+
+    def listen(progress: Progress[Step, Comparison]) -> None:
+        step = progress.latest
+        if step is None:
+            if display.is_live:
+                from dial_cli.present import live
+
+                redraws.append(stack.enter_context(live.columns(progress.report(), display)))
+            return
+        if pacer.wait_for(step.position):  # every column has had its turn
+            for redraw in redraws:
+                redraw()
+        if display.format is Format.JSONL:
+            streams.write_json(step.to_json() | {"run": step.run})
+            if step.result:
+                streams.write_json({"event": "end", "run": step.run} | step.result.to_json())
+
+    with ExitStack() as stack:
+        yield listen

@@ -1,0 +1,1 @@
+"""The devices: stdout and stderr, the keyboard, the live screen, and exported pages."""

@@ -1,0 +1,70 @@
+"""The screen on which a live view is redrawn."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from rich.segment import Segment
+
+from dial_cli.terminal.screen import console_for, rendered
+from dial_cli.views.lines import Line, as_block
+
+_ROOMY = 20  # rows
+_FRAME, _SLOWEST_FRAME = 1 / 15, 1 / 2  # seconds
+_SHARE = 1 / 50  # of the time goes to drawing
+
+
+class LiveView(Protocol):
+    outgrown: bool
+
+    def frame(self, width: int, height: int) -> list[Line]: ...
+
+
+class LiveScreen:
+    """Draws each frame over the last, without erasing it first.
+
+    Between frames the cursor waits at the top corner, so a resize that rewraps the frame cannot
+    make it lose count of the lines, as it would make Rich's `Live`. A resize can still push a frame
+    into scrollback, so one that needs the room moves to the alternate screen, which has none.
+    """
+
+    def __init__(self, on_stdout: bool) -> None:
+        self.console = console_for(sys.stdout if on_stdout else sys.stderr)
+        self.animated = self.console.is_terminal and not self.console.is_dumb_terminal
+        self._next_frame = 0.0
+        self._may_fill = on_stdout  # else what the pipe's reader prints would vanish with it
+        self._full_screen = False
+        self._size = self.console.size
+
+    def draw(self, view: LiveView, now: bool = False) -> None:
+        started = time.perf_counter()
+        if not self.animated or (started < self._next_frame and not now):
+            return
+        columns, rows = self.console.size
+        lines = view.frame(columns - 1, rows)[-rows:]
+        cramped = view.outgrown or rows < _ROOMY or (columns, rows) != self._size
+        if cramped and self._may_fill and not self._full_screen:
+            self._full_screen = True
+            self._write("\r\x1b[J\x1b[?1049h")
+        lines = [Segment.adjust_line_length(line, columns - 1, pad=False) for line in lines]
+        text = rendered(self.console, as_block(lines)).removesuffix("\n")
+        back = f"\x1b[{len(lines) - 1}A" if len(lines) > 1 else ""
+        self._write("\x1b[?25l\r" + text.replace("\n", "\x1b[K\n") + f"\x1b[J\r{back}")
+        rest = (time.perf_counter() - started) / _SHARE
+        self._next_frame = started + min(max(_FRAME, rest), _SLOWEST_FRAME)
+
+    @contextmanager
+    def lit(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self.animated:
+                leave = "\x1b[?1049l" if self._full_screen else ""
+                self._write(f"\r\x1b[J{leave}\x1b[?25h")
+                self._full_screen = False
+
+    def _write(self, text: str) -> None:
+        self.console.file.write(text)
+        self.console.file.flush()

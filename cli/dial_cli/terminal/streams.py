@@ -1,0 +1,62 @@
+"""Stdout and stderr. Whatever a user or a model wrote stays text on a terminal."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import TextIO
+
+from dial import jsonio
+from dial_cli.views.spelling import visible
+
+_quiet = False
+_reserved: list[TextIO] = []
+
+
+class ReaderLeft(Exception):  # not an OSError, which Typer would turn into exit code 1
+    """Nobody is reading stdout any more."""
+
+
+def write(text: str, styled: bool = False) -> None:
+    """A pipe gets the text exactly. `styled` text has been made safe already."""
+    stdout = _reserved[0] if _reserved else sys.stdout
+    try:
+        stdout.write(visible(text) if not styled and stdout.isatty() else text)
+        stdout.flush()
+    except BrokenPipeError as error:
+        raise ReaderLeft from error
+
+
+@contextmanager
+def reserved() -> Iterator[None]:
+    """Keep stdout for `write` alone. What else is printed, as by Ray, goes to stderr."""
+    _reserved.append(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _reserved.pop()
+
+
+def write_json(value: object) -> None:
+    write(jsonio.dumps(value) + "\n")
+
+
+def be_quiet(quiet: bool) -> None:
+    global _quiet
+    _quiet = quiet
+
+
+def is_quiet() -> bool:
+    return _quiet
+
+
+def notice(message: str) -> None:
+    """A line on stderr that -q silences."""
+    if not _quiet:
+        complain(message)
+
+
+def complain(message: str) -> None:
+    if sys.stderr:
+        with suppress(OSError):
+            print(f"dial: {visible(message)}", file=sys.stderr, flush=True)

@@ -1,0 +1,25 @@
+"""How runs ended, in words."""
+
+from collections.abc import Sequence
+
+from dial.engine.run import Result
+from dial_cli.views.amounts import count
+
+ENDINGS = {"end": "ended", "stop": "stopped", "length": "hit the limit", "context": "context full"}
+
+
+def limit_reached(result: Result) -> str | None:
+    tokens = len(result.ids)
+    if result.finish == "length":
+        return f"stopped at the limit of {count(tokens, 'token')}; -n raises it."
+    if result.finish == "context":
+        return f"the context is full at {result.prompt_tokens + tokens:,} tokens; see --ctx."
+    return None
+
+
+def limits_reached(results: Sequence[Result]) -> str | None:
+    if cut := sum(result.cut_short for result in results):
+        full = any(result.finish == "context" for result in results)
+        cause = "the token limit (-n) or the context (--ctx)" if full else "the token limit (-n)"
+        return f"{cause} cut short {cut:,} of {count(len(results), 'run')}."
+    return None

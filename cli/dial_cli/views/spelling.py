@@ -1,0 +1,30 @@
+"""Tokens and texts, spelled so that they stay text on a terminal."""
+
+import re
+import unicodedata
+
+_OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
+_MARKS = {" ": "·", "\n": "↵", "\t": "⇥"}
+
+
+def visible(text: str) -> str:
+    """Replace each character that a terminal would obey, except newline and tab."""
+    return _OBEYED.sub(lambda match: _picture(match[0]), text)
+
+
+def _picture(character: str) -> str:
+    return chr(0x2400 + ord(character)) if character < " " else ascii(character)[1:-1]
+
+
+def piece(text: str) -> str:
+    """A token, with every character visible."""
+    shown = "".join(_MARKS.get(c, c if c.isprintable() else ascii(c)[1:-1]) for c in text)
+    return "◌" + shown if shown and unicodedata.category(shown[0])[0] == "M" else shown or "∅"
+
+
+def one_line(text: str) -> str:
+    return "".join(c if c == " " or c.isprintable() else piece(c) for c in text) or "(empty)"
+
+
+def final_newline(text: str) -> str:
+    return "" if text.endswith("\n") else "\n"

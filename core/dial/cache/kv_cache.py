@@ -1,0 +1,171 @@
+"""Which prefixes llama.cpp's KV cache holds, in which sequences and cells.
+
+Attention sums over a sequence's cells in the order that they lie in the cache, and llama.cpp
+fills any hole. So no cell is freed by itself: a keeper sequence holds each one that is let go,
+and when the cache is full the live cells are packed together, in order.
+"""
+
+import itertools
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from dial.cache.prefix import Prefix
+from dial.llama.context import Context, State
+from dial.llama.weights import Weights
+
+_KEEPER = 0
+_FEW = 4  # sequences cost memory and start-up time, so a single run gets a context with few
+_MANY = 128
+_MANY_RECURRENT = 17  # each holds a whole state
+
+
+@dataclass(eq=False)
+class Sequence:
+    id: int
+    path: list[Prefix] = field(default_factory=list)
+    """The prefix that each position belongs to."""
+    cells: list[int] = field(default_factory=list)
+    last_used: int = 0
+
+
+class KVCache:
+    def __init__(self, weights: Weights, make_context: Callable[[int, int], Context]) -> None:
+        self._make_context = make_context
+        self._recurrent = weights.recurrent
+        self._long_rope = weights.long_rope
+        self._clock = itertools.count(1)
+        self._context: Context | None = None
+        self._all: list[Sequence] = []
+        self._filled = 0
+        self.most = _MANY_RECURRENT if weights.recurrent else _MANY
+
+    @property
+    def context(self) -> Context:
+        assert self._context, "make_room comes first"
+        return self._context
+
+    def holder(self, prefix: Prefix) -> Sequence | None:
+        """A sequence to go on from this prefix with: for choice, one that ends there."""
+        length, longer = prefix.length, None
+        for each in self._all:
+            if 0 < length <= len(each.path) and each.path[length - 1] is prefix:
+                if len(each.path) == length:
+                    return each
+                longer = each
+        return None if self._recurrent else longer  # a recurrent state cannot be wound back
+
+    def nearest(self, prefixes: Iterable[Prefix]) -> list[Sequence]:
+        """The sequences that hold the most of what comes before each prefix."""
+        parents = dict.fromkeys(prefix.parent for prefix in prefixes)
+        found = (next(filter(None, map(self.holder, each.lineage())), None) for each in parents)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def claim(self, prefixes: list[Prefix], valued: Callable[[], list[Sequence]]) -> list[Sequence]:
+        """For each prefix, a sequence of its own that ends there, forking where need be."""
+        sources = [self.holder(prefix) for prefix in prefixes]
+        spare: list[Sequence] | None = None
+        claimed: list[Sequence] = []
+        for prefix, source in zip(prefixes, sources, strict=True):
+            if source and len(source.path) == prefix.length and source not in claimed:
+                claimed.append(source)
+                continue
+            if spare is None:
+                precious = set(valued())
+                spare = [each for each in self._all if each not in sources]
+                spare.sort(key=lambda each: (each in precious, each.last_used), reverse=True)
+            claimed.append(self._fork(source, prefix.length, spare.pop()))
+        return claimed
+
+    def _fork(self, source: Sequence | None, length: int, target: Sequence) -> Sequence:
+        self._keep(target)
+        self._drop(target)
+        if source:
+            self.context.share(source.id, target.id, length)
+            target.path, target.cells = source.path[:length], source.cells[:length]
+        return target
+
+    def extend(self, sequence: Sequence, prefixes: Iterable[Prefix]) -> None:
+        """Record that these prefixes were decoded into this sequence."""
+        for prefix in prefixes:
+            sequence.path += [prefix] * len(prefix.tokens)
+            sequence.cells += itertools.islice(self._clock, len(prefix.tokens))
+            self._filled += len(prefix.tokens)
+        sequence.last_used = next(self._clock)
+
+    def has_room(self, tokens: int, branches: int) -> bool:
+        return bool(self._context) and (
+            self._filled + tokens <= self.context.cells
+            and self._sequences_for(branches) <= self.context.sequences
+        )
+
+    def make_room(self, tokens: int, branches: int, keep: Collection[Sequence]) -> None:
+        """Forget all but `keep`, pack the rest, and grow if `tokens` more would leave it tight."""
+        state = self.export(keep)
+        needed = self._filled + tokens
+        slack = min(2048, max(needed // 2, 192 + 16 * branches))
+        if not self.has_room(tokens + slack // 2, branches):
+            old = (self.context.cells, self.context.sequences) if self._context else (0, 0)
+            self._free_context()
+            sequences = max(old[1], self._sequences_for(branches))
+            self._context = self._make_context(max(old[0], needed + slack), sequences)
+            self._all += map(Sequence, range(len(self._all) + 1, sequences))
+            if self._long_rope and old[0] <= self._long_rope < self.context.cells:
+                state = None
+        if state is None or not self.context.restore(state):
+            self.export(keep=())
+        for each in self._all:
+            self._keep(each)  # else a sliding window would reuse the cells behind it
+
+    def within(self, budget: int, needed: list[Sequence], valued: list[Sequence]) -> set[Sequence]:
+        """The needed sequences, then the valued and the latest while their cells fit `budget`."""
+        kept = set(needed)
+        cells = _cells(kept)
+        latest = sorted(self._all, key=lambda each: each.last_used)[-2:]
+        for each in (*valued, *latest):
+            if len(cells) + len(more := set(each.cells) - cells) <= budget:
+                kept.add(each)
+                cells |= more
+        return kept
+
+    def export(self, keep: Collection[Sequence]) -> State | None:
+        """Forget all but `keep`, and copy that out. It leaves holes: `make_room` mends them."""
+        for each in self._all:
+            if each not in keep:
+                self._drop(each)
+        if self._context:
+            self.context.remove(_KEEPER)
+        self._filled = len(_cells(keep))
+        return self.context.state() if self._filled else None
+
+    def adopt(self, prefix: Prefix, state: State, sequence: int) -> bool:
+        """Fill an empty cache with a state that holds `prefix` in that sequence."""
+        if not 0 < sequence <= len(self._all) or not self.context.restore(state):
+            return False
+        self.extend(self._all[sequence - 1], reversed(list(prefix.lineage())))
+        self._keep(self._all[sequence - 1])
+        return True
+
+    def _sequences_for(self, branches: int) -> int:
+        return _FEW if branches <= 1 else min(self.most, 32 if branches <= 8 else _MANY)
+
+    def _keep(self, sequence: Sequence) -> None:
+        if sequence.path and not self._recurrent:
+            self.context.share(sequence.id, _KEEPER)
+
+    def _drop(self, sequence: Sequence) -> None:
+        if sequence.path:
+            self.context.remove(sequence.id)
+        sequence.path, sequence.cells, sequence.last_used = [], [], 0
+
+    def _free_context(self) -> None:
+        if self._context:
+            self._context.close()
+            self._context = None
+
+    def close(self) -> None:
+        self._free_context()
+        self._all, self._filled = [], 0
+
+
+def _cells(sequences: Iterable[Sequence]) -> set[int]:
+    return set(itertools.chain.from_iterable(each.cells for each in sequences))

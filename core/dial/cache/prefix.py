@@ -1,0 +1,50 @@
+"""The nodes of the prefix tree. Equal prefixes are one object, which lives while it is used."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from weakref import WeakValueDictionary
+
+from dial.llama.kernels import BLOCK
+from dial.text.prompt import Prompt
+
+
+class Prefix:
+    """Its parent, and then one token or one block of them."""
+
+    __slots__ = ("__weakref__", "_family", "length", "parent", "tokens")
+
+    def __init__(self, parent: "Prefix | None" = None, tokens: tuple[int, ...] = ()) -> None:
+        self.parent: Prefix = parent  # type: ignore[assignment]  # walks stop at length 0
+        self.tokens = tokens
+        self.length: int = parent.length + len(tokens) if parent else 0
+        self._family: WeakValueDictionary[object, Prefix] = (
+            parent._family if parent else WeakValueDictionary()
+        )
+
+    def then(self, *tokens: int) -> "Prefix":
+        child = self._family.get((self, tokens))
+        if child is None:
+            child = self._family[self, tokens] = Prefix(self, tokens)
+        return child
+
+    def along(self, tokens: Iterable[int]) -> "Prefix":
+        return reduce(Prefix.then, tokens, self)
+
+    def reading(self, prompt: Prompt, start: int = 0) -> "Prefix":
+        """This prefix, and then a prompt from its token `start` on."""
+        prefix, blocks = self, set(prompt.blocks)
+        while start < len(prompt.tokens):
+            end = start + (BLOCK if start in blocks else 1)
+            prefix, start = prefix.then(*prompt.tokens[start:end]), end
+        return prefix
+
+    def lineage(self) -> Iterator["Prefix"]:
+        """This prefix and each shorter one, down to the empty one, which is left out."""
+        prefix = self
+        while prefix.length:
+            yield prefix
+            prefix = prefix.parent
+
+    @property
+    def is_block(self) -> bool:
+        return len(self.tokens) > 1

@@ -1,0 +1,134 @@
+"""A model file, loaded: this builds the parts that write with it, and closes them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dial import defaults
+from dial.cache import prompt_cache
+from dial.cache.prefix import Prefix
+from dial.cache.tree import PrefixTree
+from dial.engine.language import Language
+from dial.engine.row import Row
+from dial.engine.run import Run
+from dial.engine.run_state import RunState
+from dial.engine.scheduler import Scheduler
+from dial.errors import InputError
+from dial.jsonio import Json
+from dial.llama.vocabulary import Vocabulary
+from dial.llama.weights import Weights
+from dial.models import inspect, names
+from dial.sampling.recommended import recommended
+from dial.sampling.sampler import Sampler
+from dial.text.guide import Guide
+from dial.text.prompt import Prompt
+from dial.text.prompter import Prompter
+from dial.text.stream import THINK_CLOSE, THINK_OPEN
+from dial.version import __version__
+
+
+@dataclass(frozen=True)
+class Loading:
+    """Which model to load, and how. None leaves a choice to dial."""
+
+    name: str
+    path: Path
+    ctx: int | None = None
+    threads: int | None = None
+    gpu_layers: int | None = None
+    chat_template: str | None = None
+    guess_ahead: bool = True
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not 1 <= self.threads <= defaults.MAX_THREADS:
+            raise InputError(
+                f"threads must be from 1 to {defaults.MAX_THREADS}, not {self.threads}."
+            )
+        if self.ctx is not None and self.ctx < 2:
+            raise InputError(f"ctx must be at least 2, not {self.ctx}.")
+
+    @property
+    def lasting_name(self) -> str:
+        """A name that finds this model from any folder."""
+        return str(self.path.absolute()) if Path(self.name) == self.path else self.name
+
+
+class Engine:
+    def __init__(self, loading: Loading) -> None:
+        with ThreadPoolExecutor() as pool:  # counting is slow enough to hide behind the load
+            cores = pool.submit(lambda: loading.threads or _available_cores())
+            self.weights = weights = Weights(loading.path, loading.gpu_layers)
+        vocabulary = Vocabulary(weights, markers=(THINK_OPEN, THINK_CLOSE))
+        context = loading.ctx or weights.context
+        self.loading = loading
+        self.threads = cores.result()
+        self.chat_template = loading.chat_template or weights.metadata("tokenizer.chat_template")
+        self.language = Language(loading.name, vocabulary, Guide(vocabulary), context)
+        self.prompter = Prompter(loading.name, vocabulary, self.chat_template, context)
+        self.tree = PrefixTree(weights, vocabulary, self.threads)
+
+    def scheduler(self, candidates: int | None = None, fair: bool = False) -> Scheduler:
+        guess_ahead = self.loading.guess_ahead and self.weights.batch_invariant
+        return Scheduler(
+            self.tree, self.language, candidates=candidates, guess_ahead=guess_ahead, fair=fair
+        )
+
+    def state(self, run: Run) -> RunState:
+        """A run to advance by hand, with no scheduler."""
+        return RunState(self.language, run, self.tree.reading(run.prompt))
+
+    def row(self, prefix: Prefix) -> Row:
+        """A copy of the logits after this prefix."""
+        ((_, logits),) = self.tree.logits([prefix])
+        return Row(logits.copy(), self.language.vocabulary)
+
+    def check(self, sampler: Sampler) -> Sampler:
+        """Refuse a bias that this vocabulary cannot serve."""
+        if not isinstance(sampler, Sampler):
+            raise InputError(f"a sampler must be a Sampler, not {sampler!r}.")
+        vocabulary = self.language.vocabulary
+        ids = [vocabulary.token_for(t) if isinstance(t, str) else t for t in dict(sampler.bias)]
+        vocabulary.check(ids, "a bias")
+        return sampler
+
+    def read_through(self, prompt: Prompt, path: Path) -> None:
+        maker = {
+            "version": __version__,
+            "model": self.fingerprint,
+            "modified": self.loading.path.stat().st_mtime_ns,
+            "gpu": self.weights.on_gpu,
+        }
+        prompt_cache.read_through(self.tree, prompt, path, maker)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return inspect.fingerprint(self.loading.path)
+
+    def facts(self) -> Json:
+        weights = self.weights
+        return {
+            "name": self.loading.name,
+            "path": str(self.loading.path),
+            "size": names.size(self.loading.path),
+            "architecture": weights.architecture,
+            "parameters": weights.parameters,
+            "weights": weights.quant,
+            "context": weights.context,
+            "vocabulary": self.language.vocabulary.size,
+            "chat_template": bool(self.chat_template),
+            "recommended": recommended(weights.metadata),
+            "exact_replay": weights.batch_invariant,
+            "threads": self.threads,
+        }
+
+    def close(self) -> None:
+        self.tree.close()
+        self.weights.close()
+
+
+def _available_cores() -> int:
+    """Physical cores, within the affinity mask and any container's limit."""
+    import loky
+
+    return int(loky.cpu_count(only_physical_cores=True))

@@ -1,0 +1,154 @@
+"""The one decode loop. It advances a set of runs; `generate` is a set of one."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from dial.cache.prefix import Prefix
+from dial.cache.tree import PrefixTree
+from dial.engine.labels import LabelOdds
+from dial.engine.language import Language
+from dial.engine.prompt_lookup import PromptLookup
+from dial.engine.row import Row
+from dial.engine.run import Failure, Run, Step
+from dial.engine.run_state import RunState
+from dial.errors import DialError, InputError
+
+_MAX_LIVE = 4096
+# How many tokens of prompts one step may prefill: fewer while other runs wait for their turn.
+_PREFILL_ALONE, _PREFILL = 2048, 256
+
+
+class Scheduler:
+    """Runs that have written the same so far form a group, which takes one row of a decode.
+
+    Usually the groups that are furthest on go first, since they free their cells soonest. A `fair`
+    scheduler, for runs that someone is watching, lets all that the cache can hold take turns.
+    """
+
+    def __init__(
+        self,
+        tree: PrefixTree,
+        language: Language,
+        *,
+        candidates: int | None = None,
+        guess_ahead: bool = False,
+        fair: bool = False,
+    ) -> None:
+        if candidates is not None and candidates < 0:
+            raise InputError(f"candidates must be 0 or more, not {candidates}.")
+        self._tree, self._language = tree, language
+        self._candidates, self._guess_ahead, self._fair = candidates, guess_ahead, fair
+        self._numbers = itertools.count()
+        self._live: dict[int, RunState] = {}
+        self._groups: dict[Prefix, list[RunState]] = {}  # the longest without a turn come first
+        self._labels: dict[int, LabelOdds] = {}
+        self._lookup: PromptLookup | None = None
+
+    @property
+    def has_room(self) -> bool:
+        """Whether to add a run. One group more than fits may wait, so that its kin join it."""
+        most = self._tree.capacity if self._fair else self._tree.width
+        return len(self._groups) <= most and len(self._live) < _MAX_LIVE
+
+    def add(self, run: Run) -> int:
+        """Start a run, and return the number that its steps will carry."""
+        state = RunState(self._language, run, self._tree.reading(run.prompt), next(self._numbers))
+        if state.finish or state.room <= 0:
+            raise InputError("the run has no room for a token, or what is `written` ends it.")
+        self._live[state.number] = state
+        self._groups.setdefault(state.prefix, []).append(state)
+        return state.number
+
+    def cancel(self, number: int) -> None:
+        """Forget a run. It costs nothing more, and yields no further step."""
+        self._labels.pop(number, None)
+        if state := self._live.pop(number, None):
+            group = self._groups.get(state.prefix, [])
+            if state in group:
+                group.remove(state)
+                if not group:
+                    del self._groups[state.prefix]
+
+    def step(self) -> list[Step | Failure]:
+        """Write a token for as many groups as fit."""
+        chosen, waiting = self._schedule()
+        rows = self._decode(chosen, waiting)
+        steps = self._sample(rows)
+        return [self._post_process(step) for step in steps]
+
+    def _schedule(self) -> tuple[list[Prefix], list[Prefix]]:
+        """The prefixes to decode now, and those that wait."""
+        groups = self._groups
+        if self._fair:
+            queue = sorted(groups, key=lambda prefix: min(state.number for state in groups[prefix]))
+        else:
+            queue = sorted(groups, key=lambda prefix: -groups[prefix][0].position)
+        if len(queue) == 1:
+            return self._with_guesses(groups[queue[0]][0]), []
+        chosen = self._tree.fitting(queue[: self._tree.width])
+        if self._fair:
+            held = max(chosen, self._fitting_to_the_end(queue[: self._tree.capacity]))
+            turn = {prefix: place for place, prefix in enumerate(groups)}
+            queue[:held] = sorted(queue[:held], key=turn.__getitem__)
+        return queue[:chosen], queue[chosen:]
+
+    def _fitting_to_the_end(self, queue: list[Prefix]) -> int:
+        """How many of these groups the cache can hold even at their full length."""
+        prompts, cells = set(), 0
+        for count, prefix in enumerate(queue):
+            state = self._groups[prefix][0]
+            cells += state.position + state.room
+            if id(state.run.prompt) not in prompts:
+                prompts.add(id(state.run.prompt))
+                cells += len(state.run.prompt.tokens)
+            if cells > self._tree.cells:
+                return count
+        return len(queue)
+
+    def _with_guesses(self, state: RunState) -> list[Prefix]:
+        """A run's prefix, and those that it will probably grow into."""
+        chain = [state.prefix]
+        if self._guess_ahead and state.position:
+            if not self._lookup or self._lookup.history is not state.history:
+                self._lookup = PromptLookup(state.history)
+            for token in self._lookup.guess(state.room - 1):
+                chain.append(chain[-1].then(token))
+        return chain
+
+    def _decode(self, chosen: list[Prefix], waiting: list[Prefix]) -> Iterator[tuple[Prefix, Row]]:
+        """A prompt that is not read by the end of this step goes on in the next."""
+        allowance = _PREFILL if len(self._groups) > 1 else _PREFILL_ALONE
+        for prefix, logits in self._tree.logits(chosen, waiting, allowance):
+            yield prefix, Row(logits, self._language.vocabulary)
+
+    def _sample(self, rows: Iterable[tuple[Prefix, Row]]) -> list[Step | Failure]:
+        steps: list[Step | Failure] = []
+        for prefix, row in rows:
+            for state in self._groups.pop(prefix, ()):  # no run reaches a wrong guess
+                try:
+                    self._weigh_labels(state, row)
+                    steps.append(state.step(row, self._candidates))
+                except DialError as error:
+                    steps.append(Failure(state.number, error))
+                    continue
+                if not state.finish:
+                    self._groups.setdefault(state.prefix, []).append(state)
+        return steps
+
+    def _weigh_labels(self, state: RunState, row: Row) -> None:
+        constraint = state.run.constraint
+        if constraint and constraint.labels and state.answer is not None and not state.answer:
+            weigh = partial(LabelOdds, self._language, constraint, state.prefix, row.logits)
+            self._labels[state.number] = row.shared(constraint, weigh)
+
+    def _post_process(self, step: Step | Failure) -> Step | Failure:
+        """Retire a run that has ended."""
+        if isinstance(step, Step) and not step.result:
+            return step
+        del self._live[step.run]
+        labels = self._labels.pop(step.run, None)
+        if labels and isinstance(step, Step) and step.result:
+            return replace(step, result=replace(step.result, choices=labels.settle(self._tree)))
+        return step

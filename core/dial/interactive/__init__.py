@@ -1,0 +1,1 @@
+"""A person in the loop: chat and explore, and their saved files."""

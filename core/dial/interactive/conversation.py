@@ -1,0 +1,79 @@
+"""A chat: its messages, its settings, and its file."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dial import jsonio
+from dial.engine.run import Step
+from dial.engine.runner import steps
+from dial.errors import InputError
+from dial.request.request import Request
+from dial.text.messages import Message, checked_messages
+from dial.text.prompt import Prompt
+
+if TYPE_CHECKING:
+    from dial.engine.engine import Engine
+
+KIND, _VERSION = "dial-chat", 1
+
+
+@dataclass
+class Conversation:
+    model_name: str
+    request: Request
+    """For the next answer. Each answer takes the seed after the last."""
+    messages: list[Message] = field(default_factory=list)
+    _read: tuple[Prompt, list[int]] | None = None
+
+    def attach(self, engine: Engine) -> None:
+        if not engine.chat_template:
+            raise InputError(
+                f"{engine.loading.name} has no chat template; --chat-template gives one."
+            )
+        self._engine, self.model_name = engine, engine.loading.lasting_name
+
+    def ask(self, text: str, candidates: int | None = None) -> Generator[Step, None, None]:
+        return self._answer([*self.messages, {"role": "user", "content": text}], candidates)
+
+    def retry(self, candidates: int | None = None) -> Generator[Step, None, None]:
+        if not self.messages:
+            raise InputError("there is no answer to retry.")
+        return self._answer(self.messages[:-1], candidates)
+
+    def undo(self) -> None:
+        if not self.messages:
+            raise InputError("there is nothing to undo.")
+        del self.messages[-2:]
+
+    def _answer(
+        self, messages: list[Message], candidates: int | None
+    ) -> Generator[Step, None, None]:
+        """An answer that is stopped midway is kept as far as it got."""
+        run = self.request.but(prompt=messages).run(self._engine.prompter)
+        if self._read:
+            run = replace(run, prompt=run.prompt.following(*self._read))
+        text, written = "", []
+        try:
+            for step in steps(self._engine.scheduler(candidates), [run]):
+                text += step.text
+                written.append(step.id)
+                yield step
+        finally:
+            if written:
+                self._read = run.prompt, written
+                self.messages = [*messages, {"role": "assistant", "content": text}]
+                self.request = self.request.but(seed=run.seed + 1)
+
+    def save(self, path: Path) -> None:
+        body = {"model": self.model_name, **self.request.to_json(), "messages": self.messages}
+        jsonio.save(path, KIND, _VERSION, body)
+
+    @staticmethod
+    def open(path: Path) -> Conversation:
+        with jsonio.opened(path, KIND, _VERSION) as body:
+            messages = checked_messages(body["messages"]) if body["messages"] != [] else []
+            return Conversation(str(body["model"]), Request.from_json(body), messages)

@@ -1,0 +1,185 @@
+"""A tree of texts that grew from one prompt, a place in it, and its file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dial import jsonio
+from dial.engine.run import Step
+from dial.engine.runner import steps
+from dial.errors import InputError
+from dial.request.request import Request
+
+if TYPE_CHECKING:
+    from dial.engine.engine import Engine
+    from dial.engine.row import Row
+    from dial.engine.run_state import RunState
+
+KIND, _VERSION = "dial-explore", 1
+_STRIDE = 64  # tokens between the nodes that keep a state, so that no move replays more
+
+
+@dataclass(eq=False)
+class Node:
+    parent: Node | None = field(repr=False)
+    id: int = -1
+    piece: str = ""
+    text: str = ""
+    reasoning: str = ""
+    surprise: float | None = None
+    """None for words that the user typed."""
+    finish: str | None = None
+    children: list[Node] = field(default_factory=list, repr=False)
+    onward: Node | None = field(default=None, repr=False)
+    """The child that was visited last."""
+    state: RunState | None = field(default=None, repr=False)
+
+
+_SAVED = ("id", "piece", "text", "reasoning", "surprise", "finish")
+
+
+class Exploration:
+    def __init__(self, model_name: str, request: Request) -> None:
+        self.model_name = model_name
+        self.request = request
+        self.nodes = [Node(None)]
+        self.path: list[Node] = []
+        """From the first token to the cursor."""
+
+    def attach(self, engine: Engine) -> None:
+        """Make ready to write with this model, which must spell the tree's tokens the same."""
+        size, piece = engine.language.vocabulary.size, engine.language.vocabulary.piece
+        if any(not 0 <= n.id < size or piece(n.id) != n.piece for n in self.nodes[1:]):
+            raise InputError(f"this tree was written by {self.model_name}, whose tokens differ.")
+        self._engine, self.model_name = engine, engine.loading.lasting_name
+        start = self.nodes[0].state = engine.state(self.request.run(engine.prompter))
+        depths = {self.nodes[0]: 0}
+        for node in self.nodes:  # a tree may be opened with more room than it was saved with
+            if node.parent:
+                depths[node] = depths[node.parent] + 1
+                if node.finish in ("length", "context") and depths[node] < start.room:
+                    node.finish = None
+
+    @property
+    def cursor(self) -> Node:
+        return self.path[-1] if self.path else self.nodes[0]
+
+    @property
+    def text(self) -> str:
+        stream = self._state().stream
+        if not self.cursor.finish:
+            stream.finish()
+        return stream.text
+
+    def ahead(self) -> Iterator[Node]:
+        node = self.cursor
+        while node.onward:
+            yield (node := node.onward)
+
+    def _state(self) -> RunState:
+        """The run at the cursor, with the settings now in force."""
+        depth = len(self.path)
+        while depth and not self.path[depth - 1].state:
+            depth -= 1
+        known = (self.path[depth - 1] if depth else self.nodes[0]).state
+        assert known, "attach comes first"
+        state = known.fork()
+        state.run = replace(state.run, sampler=self.request.sampler)
+        for node in self.path[depth:]:
+            state.take(node.id)
+            if state.position % _STRIDE == 0:
+                node.state = state.fork()
+        return state
+
+    def look(self) -> Callable[[], Row]:
+        """A job that fetches the logits at the cursor. It may run on another thread."""
+        return partial(self._engine.row, self._state().prefix)
+
+    def write(self, candidates: int | None) -> Iterator[Step]:
+        """The steps that go on from the cursor. `follow` adds each to the tree."""
+        run = replace(self._state().run, written=tuple(node.id for node in self.path))
+        return steps(self._engine.scheduler(candidates), [] if self.cursor.finish else [run])
+
+    def preview(self, row: Row, candidates: int | None, token: int | None = None) -> Step:
+        """The step that would come next, given the logits at the cursor. It needs no decode."""
+        return self._state().step(row, candidates, token)
+
+    def follow(self, step: Step) -> None:
+        finish = step.result.finish if step.result else None
+        self._enter(
+            Node(self.cursor, step.id, step.piece, step.text, step.reasoning, step.surprise, finish)
+        )
+
+    def type(self, words: str) -> None:
+        if self.request.constraint:
+            raise InputError("typed words could break the constraint; pick a candidate instead.")
+        state, vocabulary = self._state(), self._engine.language.vocabulary
+        tokens = vocabulary.continuation(words)
+        if len(tokens) > state.room:
+            raise InputError(f"that is {len(tokens)} tokens, and there is room for {state.room}.")
+        for token in tokens:
+            if not state.finish:
+                reasoning, text = state.take(token)
+                piece = vocabulary.piece(token)
+                self._enter(Node(self.cursor, token, piece, text, reasoning, None, state.finish))
+
+    def _enter(self, new: Node) -> None:
+        cursor = self.cursor
+        cursor.onward = next((child for child in cursor.children if child.id == new.id), new)
+        if cursor.onward is new:
+            cursor.children.append(new)
+            self.nodes.append(new)
+        self.path.append(cursor.onward)
+
+    def move(self, tokens: int) -> None:
+        """Walk back, or forward along the branch that was visited last."""
+        if tokens < 0:
+            del self.path[tokens:]
+        else:
+            self.path += list(islice(self.ahead(), tokens))
+
+    def next_branch(self) -> None:
+        """Go back to the nearest fork, if need be, and turn to its next branch."""
+        nodes = [self.nodes[0], *self.path]
+        forks = [depth for depth, node in enumerate(nodes) if len(node.children) > 1]
+        if forks:
+            fork = nodes[forks[-1]]
+            del self.path[forks[-1] :]
+            turn = fork.children.index(fork.onward) + 1 if fork.onward else 0
+            fork.onward = fork.children[turn % len(fork.children)]
+
+    def save(self, path: Path) -> None:
+        numbers = {node: number for number, node in enumerate(self.nodes)}
+        nodes = [
+            {"parent": numbers[node.parent], "onward": node.parent.onward is node}
+            | {name: getattr(node, name) for name in _SAVED}
+            for node in self.nodes
+            if node.parent
+        ]
+        body = {"model": self.model_name, "prompt": self.request.prompt, **self.request.to_json()}
+        tree = {"cursor": numbers[self.cursor], "nodes": nodes}
+        jsonio.save(path, KIND, _VERSION, body | tree)
+
+    @staticmethod
+    def open(path: Path) -> Exploration:
+        with jsonio.opened(path, KIND, _VERSION) as body:
+            self = Exploration(str(body["model"]), Request.from_json(body, str(body["prompt"])))
+            for saved in body["nodes"]:
+                parent, surprise = self.nodes[saved["parent"]], saved["surprise"]
+                texts = (str(saved[name]) for name in ("piece", "text", "reasoning"))
+                node = Node(parent, int(saved["id"]), next(texts), next(texts), next(texts))
+                node.surprise, node.finish = surprise and float(surprise), saved["finish"]
+                parent.children.append(node)
+                parent.onward = node if saved["onward"] else parent.onward
+                self.nodes.append(node)
+            node = self.nodes[body["cursor"]]
+            while node.parent:
+                self.path.append(node)
+                node = node.parent
+            self.path.reverse()
+            return self

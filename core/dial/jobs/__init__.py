@@ -1,0 +1,1 @@
+"""Cases in, results out: files of prompts, batches, resuming and Ray."""

@@ -1,0 +1,210 @@
+"""A scheduler on each worker of a Ray cluster. Ray does the scheduling and the retries."""
+
+import itertools
+import logging
+import os
+import secrets
+import site
+import socket
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from dial.engine.engine import Engine, Loading
+from dial.engine.run import Failure, Run, Step
+from dial.engine.runner import feed
+from dial.errors import DialError, InputError
+from dial.models import names
+from dial.version import __version__
+
+_PROMPTS_PER_TASK = 16
+_RUNS_PER_TASK = 128
+_RETRIES = 5
+_POLL = 0.2  # seconds
+
+
+@dataclass(frozen=True)
+class _Order:
+    """How a worker gets the same model."""
+
+    loading: Loading
+    fingerprint: str
+    version: str
+
+
+@cache
+def _load(order: _Order) -> Engine:
+    if order.version != __version__:
+        raise DialError(f"a worker has dial {__version__}, and this is {order.version}.")
+    name, path = order.loading.name, order.loading.path
+    path = path if path.is_file() else names.resolve(name)
+    engine = Engine(replace(order.loading, path=path))
+    if engine.fingerprint != order.fingerprint:
+        raise DialError(f"a worker's {path} is not the same model as {name} here.")
+    return engine
+
+
+def _work(order: _Order, runs: Mapping[int, Run]) -> Iterator[list[Step | Failure] | DialError]:
+    """Send each run's last step home soon after it is written."""
+    try:
+        ends: list[Step | Failure] = []
+        due = 0.0
+        for number, step in feed(_load(order).scheduler(), runs.items()):
+            if isinstance(step, DialError):
+                ends.append(Failure(number, step))
+            elif step.result:
+                ends.append(replace(step, run=number))
+            if ends and time.monotonic() >= due:
+                yield ends
+                ends, due = [], time.monotonic() + _POLL
+        yield ends
+    except DialError as error:
+        yield error  # raised, it would come back wrapped in a traceback
+
+
+class Cluster:
+    """Stands in for a `Scheduler`, and gives only the last step of each run.
+
+    Neighbouring runs travel together, so they still share prefixes.
+    """
+
+    def __init__(self, ray: Any, engine: Engine) -> None:
+        loading = engine.loading
+        cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        threads = loading.threads or min(filter(None, cores), default=engine.threads)
+        if any(cores) and threads > max(cores):
+            raise InputError(f"--threads {threads} is more than any node has ({max(cores)}).")
+        gpus = 1 if loading.gpu_layers != 0 and ray.cluster_resources().get("GPU") else 0
+        options = {"num_cpus": threads, "num_gpus": gpus, "max_retries": _RETRIES, "max_calls": 0}
+        loading = replace(loading, path=loading.path.absolute(), threads=threads)
+        self._ray = ray
+        self._work = ray.remote(**options)(_work)
+        self._order = _Order(loading, engine.fingerprint, __version__)
+        self._most_tasks = 2 * max(1, sum(count // threads for count in cores))
+        self._numbers = itertools.count()
+        self._gathered: dict[int, Run] = {}
+        self._tasks: dict[Any, dict[int, Run]] = {}
+        """Each task's stream, and the runs that it still owes."""
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._tasks) < self._most_tasks
+
+    def add(self, run: Run) -> int:
+        prompts = {id(each.prompt) for each in (*self._gathered.values(), run)}
+        if len(prompts) > _PROMPTS_PER_TASK or len(self._gathered) >= _RUNS_PER_TASK:
+            self._send_gathered()
+        number = next(self._numbers)
+        self._gathered[number] = run
+        return number
+
+    def cancel(self, number: int) -> None:
+        """A task is stopped once none of its runs is wanted."""
+        self._gathered.pop(number, None)
+        for task, owed in list(self._tasks.items()):
+            if owed.pop(number, None) and not owed:
+                del self._tasks[task]
+                if self._ray.is_initialized():
+                    self._ray.cancel(task)
+
+    def step(self) -> list[Step | Failure]:
+        if self._gathered and self.has_room:
+            self._send_gathered()
+        ready, _ = self._ray.wait(list(self._tasks), timeout=_POLL)
+        return self._receive(ready[0]) if ready else []
+
+    def _send_gathered(self) -> None:
+        self._send(self._gathered)
+        self._gathered = {}
+
+    def _send(self, runs: dict[int, Run]) -> None:
+        self._tasks[self._work.remote(self._order, runs)] = runs
+
+    def _receive(self, task: Any) -> list[Step | Failure]:
+        try:
+            ends = self._ray.get(next(task))
+        except StopIteration:  # Ray skips as many messages of a retry as the dead worker had sent
+            self._send(self._tasks.pop(task))
+            return []
+        except self._ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise DialError(f"the Ray cluster failed: {cause}") from error
+        if isinstance(ends, DialError):
+            raise DialError(f"on a worker: {ends}")
+        owed = self._tasks[task]
+        fresh = [end for end in ends if owed.pop(end.run, None)]
+        if not owed:
+            del self._tasks[task]
+        return fresh
+
+
+@contextmanager
+def connect(address: str, engine: Engine) -> Iterator[Cluster]:
+    """Join the cluster at `address`, or start a private one if that is "local"."""
+    with ExitStack() as stack:
+        options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+        if address == "local":
+            home = stack.enter_context(tempfile.TemporaryDirectory(prefix="dial-ray-"))
+            stack.enter_context(_environment(loopback_environment(Path(home))))
+            options |= {"include_dashboard": False, "num_cpus": engine.threads}
+        elif address != "auto":
+            _knock(address)
+        import ray
+
+        stack.callback(ray.shutdown)
+        try:
+            ray.init(address, **options)
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            cause = str(error).partition("\n")[0]
+            raise DialError(f"cannot use the Ray cluster at {address}: {cause}") from error
+        yield Cluster(ray, engine)
+
+
+def _knock(address: str) -> None:
+    """Ray itself would keep trying a wrong address for many minutes."""
+    try:
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if not place.hostname or not place.port:
+            raise ValueError
+        socket.create_connection((place.hostname, place.port), timeout=10).close()
+    except ValueError as error:
+        raise InputError(f"--ray takes HOST:PORT, auto or local, not {address!r}.") from error
+    except OSError as error:
+        raise DialError(
+            f"no Ray cluster answers at {address}: {error.strerror or error}."
+        ) from error
+
+
+def loopback_environment(home: Path) -> dict[str, str]:
+    """The variables under which a Ray node listens on loopback and contacts no other address.
+
+    Even with usage reporting off, Ray's head asks cloud metadata addresses where it is running,
+    unless it finds a cluster description in its home folder. So it gets a home with an empty one.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home),
+        "USERPROFILE": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's switch for loopback, on Linux too
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # else a head reports that reporting is off
+    }
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

@@ -1,0 +1,98 @@
+"""`--check`: a shell command that judges a sample."""
+
+import os
+import signal
+import subprocess
+import threading
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from dial import defaults
+from dial.errors import InputError
+
+_CANNOT_RUN = (126, 127)  # the shell's codes for "not executable" and "not found"
+
+
+class Check:
+    """A shell command that reads a text on stdin, and exits 0 to pass it.
+
+    It runs on a thread, so that decoding goes on; and on one text at a time, since a script may
+    use one scratch file.
+    """
+
+    def __init__(self, command: str, seconds: float = defaults.CHECK_SECONDS) -> None:
+        if not command.strip():
+            raise InputError("the --check command is empty.")
+        if not 0 < seconds <= 86_400:
+            raise InputError(f"--check-timeout must be above 0 and at most a day, not {seconds}.")
+        if os.name == "posix":
+            parsed = subprocess.run(["/bin/sh", "-nc", command], capture_output=True, text=True)
+            if parsed.returncode:
+                raise InputError(f"the --check command cannot run: {parsed.stderr.strip()}")
+        self._command = command
+        self._seconds = seconds
+        self._codes: dict[str, int | None] = {}
+        self._worker = ThreadPoolExecutor(max_workers=1)
+        self._lock = threading.Lock()  # so that no process starts unseen by `close`
+        self._running: subprocess.Popen[bytes] | None = None
+        self._closed = False
+        self.timeouts = 0
+
+    def submit(self, text: str) -> Future[bool]:
+        return self._worker.submit(self._passes, text)
+
+    def close(self) -> None:
+        """Drop what is waiting, and kill what is running. Neither gets a verdict."""
+        with self._lock:
+            self._closed = True
+            if self._running:
+                _kill(self._running)
+        self._worker.shutdown(cancel_futures=True)
+
+    def _passes(self, text: str) -> bool:
+        known = text in self._codes
+        code = self._code(text)
+        self.timeouts += code is None and not known
+        # A check that runs the text can end so through the text's fault; then no text passes it.
+        if code in _CANNOT_RUN and self._code("") in _CANNOT_RUN:
+            why = "was not found" if code == 127 else "is not executable"
+            raise InputError(f"the --check command cannot run: {self._command!r} {why}.")
+        return code == 0
+
+    def _code(self, text: str) -> int | None:
+        if text not in self._codes:
+            self._codes[text] = self._run(text)
+        return self._codes[text]
+
+    def _run(self, text: str) -> int | None:
+        with self._lock:
+            self._refuse_if_closed()
+            process = self._running = subprocess.Popen(
+                self._command,
+                shell=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        with process:
+            try:
+                process.communicate(text.encode(), timeout=self._seconds)
+            except subprocess.TimeoutExpired:
+                return None
+            finally:
+                self._running = None
+                _kill(process)
+        self._refuse_if_closed()
+        return process.returncode
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise CancelledError
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    if os.name == "posix":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)  # and whatever it started
+    process.kill()

@@ -1,0 +1,60 @@
+"""The judges of a job, together. A sample must pass each of them."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from dial import defaults
+from dial.engine.run import Result
+from dial.errors import InputError
+from dial.judges.check import Check
+from dial.judges.expect import Expect
+from dial.request.reader import Case
+
+Judge = Callable[[str], object]
+"""Given a sample's text, it returns whether that passes."""
+Verdict = bool | Future[bool] | None
+"""A future while a command is at work, and None if there is no judge."""
+
+
+class Panel:
+    def __init__(
+        self,
+        expect: str | None = None,
+        judge: Judge | None = None,
+        check: str | None = None,
+        check_timeout: float = defaults.CHECK_SECONDS,
+    ) -> None:
+        if judge is not None and not callable(judge):
+            raise InputError(f"judge must be a function of a sample's text, not {judge!r}.")
+        self._expect = expect
+        self._patterns = {} if expect is None else {expect: Expect(expect)}
+        self._judge = judge
+        self._check = None if check is None else Check(check, check_timeout)
+
+    def judges(self, case: Case) -> bool:
+        """Whether any judge applies to this case. A bad pattern of its own is refused."""
+        return bool(self._pattern(case) or self._judge or self._check)
+
+    def verdict(self, case: Case, result: Result) -> Verdict:
+        if not self.judges(case):
+            return None
+        pattern = self._pattern(case)
+        if result.complete is False or (pattern and not pattern.passes(result.text)):
+            return False
+        if self._judge and not self._judge(result.text):
+            return False
+        return self._check.submit(result.text) if self._check else True
+
+    def _pattern(self, case: Case) -> Expect | None:
+        expression = self._expect if case.expect is None else case.expect
+        if expression is not None and expression not in self._patterns:
+            self._patterns[expression] = Expect(expression)
+        return None if expression is None else self._patterns[expression]
+
+    @property
+    def timeouts(self) -> int:
+        return self._check.timeouts if self._check else 0
+
+    def close(self) -> None:
+        if self._check:
+            self._check.close()

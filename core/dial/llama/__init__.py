@@ -1,0 +1,1 @@
+"""llama.cpp: a model's weights, its vocabulary, and a context to decode in."""

@@ -1,0 +1,99 @@
+"""One llama.cpp context: a KV cache of fixed size, and the decode call."""
+
+import ctypes
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dial.errors import DialError
+from dial.llama.kernels import BLOCK
+from dial.llama.native import complaint, lib
+from dial.llama.vocabulary import Vocabulary
+from dial.llama.weights import Weights
+
+Logits = NDArray[np.float32]
+State = NDArray[np.uint8]
+
+_MAX_ROWS = 512
+_LOGITS_BYTES = 2**26  # for one decode, unless a single block takes more
+_BRIEF = 16  # rows; asking Python after each graph node would slow a decode this small
+
+
+class Context:
+    def __init__(
+        self, weights: Weights, vocabulary: Vocabulary, threads: int, cells: int, sequences: int
+    ) -> None:
+        params = lib.llama_context_default_params()
+        params.n_ctx, params.n_seq_max = cells, sequences
+        params.n_batch = params.n_ubatch = _MAX_ROWS
+        self.outputs = min(_MAX_ROWS, max(BLOCK, _LOGITS_BYTES // (4 * vocabulary.size)))
+        params.n_outputs_max = max(self.outputs, sequences)
+        params.n_threads = params.n_threads_batch = threads
+        # Without the first two, a row's logits depend on its neighbours.
+        params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        params.kv_unified = True
+        params.swa_full = True  # a sliding window keeps its old cells, for forks and rewinds
+        params.no_perf = True
+        self._pointer = lib.llama_init_from_model(weights.pointer, params)
+        if not self._pointer:
+            raise DialError(f"llama.cpp cannot make room for {cells:,} tokens: {complaint()}")
+        self._vocabulary = vocabulary
+        self._memory = lib.llama_get_memory(self._pointer)
+        self._batch = lib.llama_batch_ext_init(self._pointer)
+        self.cells: int = lib.llama_n_ctx(self._pointer)
+        self.rows: int = lib.llama_n_batch(self._pointer)
+        self.sequences = sequences
+
+    def decode(self, rows: list[tuple[int, int, int, bool]], interrupts: list[int]) -> None:
+        """Each row is a sequence, a position, a token, and whether its logits are wanted.
+
+        A large decode is given up as soon as `interrupts` holds anything.
+        """
+        give_up = lib.ggml_abort_callback(lambda _: bool(interrupts))
+        lib.llama_batch_ext_clear(self._batch)
+        for sequence, position, token, wanted in rows:
+            index = lib.llama_batch_ext_add_token(self._batch, sequence, token)
+            if index < 0:
+                raise DialError(f"llama.cpp refused token {token} (code {index}).")
+            lib.llama_batch_ext_set_pos(self._batch, index, lib.llama_pos(position))
+            lib.llama_batch_ext_set_output_logits(self._batch, index, wanted)
+        if len(rows) > _BRIEF:
+            lib.llama_set_abort_callback(self._pointer, give_up, None)
+        failed = lib.llama_process(self._pointer, lib.LLAMA_PROCESS_TYPE_DECODE, self._batch)
+        lib.llama_set_abort_callback(self._pointer, lib.ggml_abort_callback(), None)
+        if failed:
+            raise DialError(f"llama.cpp could not decode: {complaint()}")
+
+    def logits(self, index: int) -> Logits:
+        """A view of one row of the last decode, which the next overwrites."""
+        address = ctypes.addressof(lib.llama_get_logits_ith(self._pointer, index).contents)
+        row = (ctypes.c_float * self._vocabulary.size).from_address(address)
+        logits = np.frombuffer(memoryview(row), dtype=np.float32)
+        logits[self._vocabulary.suppressed] = -np.inf
+        return logits
+
+    def share(self, source: int, target: int, length: int = -1) -> None:
+        lib.llama_memory_seq_cp(self._memory, source, target, 0, length)
+
+    def remove(self, sequence: int) -> None:
+        lib.llama_memory_seq_rm(self._memory, sequence, -1, -1)
+
+    def state(self) -> State:
+        state = np.empty(lib.llama_state_get_size(self._pointer), dtype=np.uint8)
+        return state[: lib.llama_state_get_data(self._pointer, _pointer_to(state), len(state))]
+
+    def restore(self, state: State) -> bool:
+        """Replace the cache with `state`, packed from the first cell on in its old order."""
+        lib.llama_memory_clear(self._memory, False)
+        if lib.llama_state_set_data(self._pointer, _pointer_to(state), len(state)):
+            return True
+        lib.llama_memory_clear(self._memory, True)
+        return False
+
+    def close(self) -> None:
+        lib.llama_batch_ext_free(self._batch)
+        lib.llama_free(self._pointer)
+
+
+def _pointer_to(state: State) -> object:
+    return state.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))

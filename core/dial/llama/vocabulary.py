@@ -1,0 +1,109 @@
+"""Text to tokens, and tokens to bytes."""
+
+import ctypes
+from collections.abc import Collection
+from functools import cache, cached_property
+
+from dial.errors import InputError
+from dial.files import checked
+from dial.llama.native import lib
+from dial.llama.weights import Weights
+
+_BREAKERS = b'\n:"*'
+
+
+class Vocabulary:
+    def __init__(self, weights: Weights, markers: Collection[str] = ()) -> None:
+        """`markers` spell the control tokens that `text` passes on. The others are silent."""
+        self._weights, self._markers = weights, markers
+        self.pointer = lib.llama_model_get_vocab(weights.pointer)
+        self.size: int = lib.llama_vocab_n_tokens(self.pointer)
+        self.bos: int = lib.llama_vocab_bos(self.pointer)
+        self.eos: int = lib.llama_vocab_eos(self.pointer)
+        self.wants_bos = bool(lib.llama_vocab_get_add_bos(self.pointer)) and self.bos >= 0
+        count = ctypes.c_int32()
+        suppressed = lib.llama_vocab_get_suppress_tokens(self.pointer, ctypes.byref(count))
+        self.suppressed: list[int] = suppressed[: count.value] if count.value else []
+        self.spelling = cache(self._spelling)
+        self.text = cache(self._text)
+        self.token_for = cache(self._token_for)
+
+    def tokenize(self, text: str, control: bool = False) -> list[int]:
+        """With `control`, the spelling of a control token becomes that token."""
+        self._weights.check_open()
+        data = checked(text, "the text").encode()
+        room = len(data) + 8
+        while True:
+            tokens = (lib.llama_token * room)()
+            count = lib.llama_tokenize(self.pointer, data, len(data), tokens, room, False, control)
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def continuation(self, text: str) -> list[int]:
+        """Tokens for text that follows other text, without the space that some models put first."""
+        tokens = self.tokenize(text)
+        if tokens and b"".join(map(self.spelling, tokens)) == b" " + text.encode():
+            newline, joined = self.tokenize("\n"), self.tokenize("\n" + text)
+            if joined[: len(newline)] == newline:
+                return joined[len(newline) :]
+        return tokens
+
+    def piece(self, token: int) -> str:
+        """How the token is spelled, for people. Part of a character is shown as `\\xe9`."""
+        return self.spelling(token).decode(errors="backslashreplace")
+
+    def check(self, tokens: Collection[int], what: str) -> None:
+        """Refuse an id that this vocabulary lacks, for which llama.cpp would abort the process."""
+        for token in (min(tokens, default=0), max(tokens, default=0)):
+            if not 0 <= token < self.size:
+                raise InputError(f"{what} names token {token}, and the model has no such token.")
+
+    def is_end(self, token: int) -> bool:
+        return bool(lib.llama_vocab_is_eog(self.pointer, token))
+
+    def is_control(self, token: int) -> bool:
+        kinds = lib.LLAMA_TOKEN_ATTR_CONTROL | lib.LLAMA_TOKEN_ATTR_UNKNOWN
+        return bool(lib.llama_vocab_get_attr(self.pointer, token) & kinds)
+
+    def swallows_space(self, token: int) -> bool:
+        """Whether white space after this control token is dropped, as in Phi-3."""
+        return bool(lib.llama_vocab_get_attr(self.pointer, token) & lib.LLAMA_TOKEN_ATTR_RSTRIP)
+
+    def is_breaker(self, token: int) -> bool:
+        return any(byte in _BREAKERS for byte in self.spelling(token))
+
+    @cached_property
+    def ends(self) -> list[int]:
+        return [token for token in range(self.size) if self.is_end(token)]
+
+    @property
+    def document_start(self) -> int:
+        """What comes before a text that has nothing before it."""
+        separator = self.tokenize("<|endoftext|>", control=True)
+        if len(separator) == 1 and not self.wants_bos:
+            return separator[0]
+        return self.bos if self.bos >= 0 else self.eos
+
+    def _spelling(self, token: int) -> bytes:
+        size = -lib.llama_token_to_piece(self.pointer, token, None, 0, 0, True)
+        buffer = ctypes.create_string_buffer(size)
+        lib.llama_token_to_piece(self.pointer, token, buffer, size, 0, True)
+        return buffer.raw
+
+    def _text(self, token: int) -> bytes:
+        """What the token adds to the output."""
+        silent = self.is_end(token) or self.is_control(token)
+        return b"" if silent and self.piece(token) not in self._markers else self.spelling(token)
+
+    def _token_for(self, text: str) -> int:
+        pieces = self.continuation(text)
+        if len(pieces) == 1:
+            return pieces[0]
+        # A control token, or one that the tokenizer would not choose but the model can write.
+        wanted = text.encode()
+        for token in range(self.size):
+            if self._spelling(token) == wanted:
+                return token
+        spelled = " + ".join(repr(self.piece(token)) for token in pieces) or "nothing"
+        raise InputError(f"a bias needs one token, and {text!r} is {spelled}.")

@@ -1,0 +1,1 @@
+"""What a user asked for, and the one reader of it."""

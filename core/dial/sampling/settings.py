@@ -1,0 +1,174 @@
+"""The sampler's settings. One declaration drives an option, a grid, a JSON field and a batch key.
+
+Nothing here imports NumPy, so that `--help` and usage errors are quick.
+"""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+from dial import jsonio
+from dial.errors import InputError
+
+Bias = tuple[tuple[str | int, float], ...]
+KNOBS, CUTS, REPETITION = "Knobs", "More sampling", "Repetition"
+_HUGE = 1e6  # far past any use, and small enough that float32 logits stay finite
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One number that can be turned."""
+
+    name: str
+    default: float
+    low: float
+    high: float
+    group: str
+    help: str
+
+    @property
+    def label(self) -> str:
+        return label(self.name)
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.default, int)
+
+    def parse(self, value: object) -> float:
+        """Turn a number, or its spelling, into a valid value."""
+        number = to_number(value, self.label)
+        if not self.low <= number <= self.high:
+            limits = f"from {self.low:g} to {self.high:g}"
+            raise InputError(f"{self.label} must be {limits}, not {value}.{self._hint(number)}")
+        if self.whole and not number.is_integer():
+            raise InputError(f"{self.label} must be a whole number, not {value}.")
+        return int(number) if self.whole else number + 0.0  # adding zero turns -0.0 into 0.0
+
+    def _hint(self, number: float) -> str:
+        if self.high == 1 and 1 < number <= 100:
+            return f" Did you mean {number / 100:g}?"
+        return " Did you mean 0?" if number < self.low == 0 else ""
+
+
+def to_number(value: object, name: str) -> float:
+    if isinstance(value, str | Real) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if not math.isnan(number := float(value)):
+                return number
+    hint = ""
+    if isinstance(value, str) and value.replace(",", "", 1).isdigit():
+        hint = f" Did you mean {value.replace(',', '.')}?"
+    elif isinstance(value, str) and ("," in value or ":" in value):
+        hint = " Lists and ranges are for compare, sweep and odds."
+    raise InputError(f"{name} must be a number, not {value!r}.{hint}")
+
+
+def label(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def _number(default: float, low: float, high: float, group: str, help: str) -> Any:
+    return field(default=default, metadata={"low": low, "high": high, "group": group, "help": help})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A value for each setting, frozen and validated."""
+
+    temp: float = _number(
+        0.7, 0, math.inf, KNOBS, "Temperature: 0 takes the favourite, inf makes all equal."
+    )
+    top_p: float = _number(
+        0.9, 0, 1, KNOBS, "Keep the likeliest tokens that hold this much mass; 1 is off."
+    )
+    top_k: int = _number(0, 0, math.inf, KNOBS, "Keep this many of the likeliest tokens; 0 is off.")
+    min_p: float = _number(
+        0.0, 0, 1, CUTS, "Keep tokens at least this share as likely as the favourite."
+    )
+    typical: float = _number(
+        1.0, 0, 1, CUTS, "Keep this much mass, of the tokens nearest the usual surprise."
+    )
+    top_n_sigma: float = _number(
+        0.0, 0, _HUGE, CUTS, "Keep logits within this many deviations of the best."
+    )
+    xtc: float = _number(0.0, 0, 1, CUTS, "The chance of cutting the top choices at a step.")
+    xtc_threshold: float = _number(0.1, 0, 1, CUTS, "The probability that makes a top choice.")
+    repeat_penalty: float = _number(
+        1.0, 1 / _HUGE, _HUGE, REPETITION, "Divide the logits of recent tokens by this."
+    )
+    frequency_penalty: float = _number(
+        0.0, -_HUGE, _HUGE, REPETITION, "Subtract this for each recent use of a token."
+    )
+    presence_penalty: float = _number(
+        0.0, -_HUGE, _HUGE, REPETITION, "Subtract this once from each recent token."
+    )
+    penalty_window: int = _number(64, 0, math.inf, REPETITION, "How many tokens count as recent.")
+    dry: float = _number(0.0, 0, _HUGE, REPETITION, "Penalise a token that extends a repeat.")
+    dry_base: float = _number(1.75, 1, _HUGE, REPETITION, "How fast DRY grows with the repeat.")
+    dry_length: int = _number(2, 1, _HUGE, REPETITION, "The shortest repeat that DRY penalises.")
+    dry_window: int = _number(64, 0, math.inf, REPETITION, "How many tokens DRY looks back over.")
+    bias: Bias | Mapping[Any, float] = ()
+    """What to add to some logits. A key is a token's id, or its text if a model is at hand."""
+    temp_last: bool = False
+
+    def __post_init__(self) -> None:
+        for name, setting in SETTINGS.items():
+            object.__setattr__(self, name, setting.parse(getattr(self, name)))
+        object.__setattr__(self, "bias", _parse_bias(self.bias))
+        if not isinstance(self.temp_last, bool):
+            raise InputError(f"temp-last must be true or false, not {self.temp_last!r}.")
+
+    @property
+    def coins(self) -> list[tuple[bool, float]]:
+        """Each way that XTC's coin can fall, with its chance."""
+        return [(coin, p) for coin, p in ((False, 1 - self.xtc), (True, self.xtc)) if p]
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def stated(self) -> dict[str, Any]:
+        """The four usual settings, and any other that is not at its default."""
+        values = {
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if each.name in ("temp", "top_p", "top_k", "min_p")
+            or getattr(self, each.name) != each.default
+        }
+        return values | ({"bias": dict(self.bias)} if self.bias else {})
+
+    def in_force(self) -> dict[str, Any]:
+        """The temperature, and each other setting that does something."""
+        off = {"top_p": 1, "top_k": 0, "min_p": 0}
+        return {name: value for name, value in self.stated().items() if value != off.get(name)}
+
+    def to_json(self) -> jsonio.Json:
+        values = self.stated()
+        if not all(isinstance(token, str) for token in dict(self.bias)):
+            values["bias"] = self.bias  # as pairs, since a JSON key would turn an id into text
+        return dict(jsonio.finite(values))
+
+
+SETTINGS = {
+    each.name: Setting(each.name, each.default, **each.metadata)
+    for each in fields(Settings)
+    if isinstance(each.default, int | float) and each.metadata
+}
+NAMES = tuple(each.name for each in fields(Settings))
+ALIASES = {"temperature": "temp"}
+
+
+def _parse_bias(bias: Any) -> Bias:
+    try:
+        amounts = dict(bias)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"bias must map tokens to numbers, not {bias!r}.") from error
+    pairs = tuple((token, to_number(amount, "bias")) for token, amount in amounts.items())
+    for token, amount in pairs:
+        if not isinstance(token, str) and not (isinstance(token, Integral) and int(token) >= 0):
+            raise InputError(f"a bias needs a token's text or id, not {token!r}.")
+        if abs(amount) > _HUGE and amount != -math.inf:
+            raise InputError(f"the bias of {token!r} must be -inf or within ±{_HUGE:g}.")
+    return tuple((token if isinstance(token, str) else int(token), x) for token, x in pairs)

@@ -1,0 +1,29 @@
+"""One finished run of a sweep."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dial.engine.run import Result
+from dial.jsonio import Json
+from dial.request.reader import Case
+
+
+class Place(NamedTuple):
+    """Where a run belongs, as indices."""
+
+    case: int
+    setting: int
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    place: Place
+    case: Case
+    result: Result
+    loops: bool
+    passed: bool | None
+
+    def to_json(self) -> Json:
+        extras = {"id": self.case.id, "passed": self.passed}
+        return self.result.to_json() | {k: v for k, v in extras.items() if v is not None}

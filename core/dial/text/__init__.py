@@ -1,0 +1,1 @@
+"""Text to tokens and back: templates, prompts, reasoning, stop strings and constraints."""

@@ -1,0 +1,47 @@
+"""What an answer must look like, as plain data. llguidance is imported only when one is made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dial import jsonio
+from dial.errors import InputError
+
+
+@dataclass(frozen=True)
+class Constraint:
+    grammar: str
+    labels: tuple[str, ...] = ()
+    source: tuple[str, str] | None = field(default=None, compare=False)
+    """The name of the method that made it and the text that it was given, if that is known."""
+
+    @staticmethod
+    def schema(schema: Any) -> "Constraint":
+        """JSON that is valid under a JSON Schema."""
+        from dial.text import schemas
+
+        return Constraint(schemas.to_grammar(schema), source=("schema", jsonio.dumps(schema)))
+
+    @staticmethod
+    def regex(pattern: str) -> "Constraint":
+        """Text that a regular expression matches from end to end."""
+        from dial.text import grammars
+
+        return Constraint(grammars.from_regex(pattern), source=("regex", pattern))
+
+    @staticmethod
+    def choice(labels: Sequence[str]) -> "Constraint":
+        """Exactly one of these labels."""
+        from dial.text import grammars
+
+        if isinstance(labels, str) or not labels or not all(labels):
+            raise InputError("a choice needs a list of labels, none of them empty.")
+        labels = tuple(dict.fromkeys(labels))
+        return Constraint(grammars.from_labels(labels), labels)
+
+    def to_json(self) -> jsonio.Json:
+        return {"grammar": self.grammar, "labels": list(self.labels)}
+
+    @staticmethod
+    def from_json(body: jsonio.Json) -> "Constraint":
+        return Constraint(str(body["grammar"]), tuple(body["labels"]))

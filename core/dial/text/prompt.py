@@ -1,0 +1,48 @@
+"""A prompt as tokens, with the plan for reading it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dial.llama.kernels import BLOCK
+from dial.text.stream import Thinking
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The two attention kernels round differently, so which one reads a token is part of the
+    prompt: it must never depend on what else is running."""
+
+    tokens: tuple[int, ...]
+    blocks: tuple[int, ...]
+    """Where each stretch of `BLOCK` tokens for the fast kernel begins."""
+    raw: bool = True
+    thinking: Thinking = "off"
+
+    @staticmethod
+    def of(tokens: Sequence[int], opening: int = 0) -> "Prompt":
+        """No block crosses the end of the `opening`, so other prompts can share all of that."""
+        blocks = _blocks(0, opening) + _blocks(opening, len(tokens) - 1)
+        return Prompt(tuple(tokens), blocks)
+
+    def extends(self, earlier: "Prompt") -> bool:
+        """Whether this begins with all of an earlier prompt, read in the same way."""
+        blocks = tuple(start for start in self.blocks if start < len(earlier.tokens))
+        return blocks == earlier.blocks and self.tokens[: len(earlier.tokens)] == earlier.tokens
+
+    def following(self, earlier: "Prompt", written: Sequence[int] = ()) -> "Prompt":
+        """This prompt, planned to reuse the reading of an earlier one and of its answer."""
+        shared = _common_length(self.tokens[:-1], (*earlier.tokens, *written))
+        kept = tuple(start for start in earlier.blocks if start + BLOCK <= shared)
+        shared = min([shared, *earlier.blocks[len(kept) :]])
+        return replace(self, blocks=kept + _blocks(shared, len(self.tokens) - 1))
+
+
+def _common_length(ours: tuple[int, ...], theirs: tuple[int, ...]) -> int:
+    if ours[: len(theirs)] == theirs:  # the usual case in a chat, and quick
+        return len(theirs)
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), len(ours))
+
+
+def _blocks(start: int, end: int) -> tuple[int, ...]:
+    return tuple(range(start, end - BLOCK + 1, BLOCK))

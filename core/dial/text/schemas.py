@@ -1,0 +1,51 @@
+"""A JSON Schema as a grammar. A schema that cannot be used is refused with the place at fault."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import jsonschema
+from llguidance import LLMatcher
+
+from dial import jsonio
+from dial.errors import InputError
+from dial.text.grammars import validated
+
+# Free white space would let a hot run fill its tokens with blanks.
+_COMPACT: Any = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
+# llguidance names what it lacks, but not where that is.
+_UNSUPPORTED = re.compile(
+    r'Unimplemented keys: \["(.*?)".*|Unknown format: (\S+)|(oneOf) [^.]*|'
+    r"Pointer '(.*)' does not exist"
+)
+
+
+def to_grammar(schema: object) -> str:
+    if not isinstance(schema, dict):
+        raise InputError('the schema must be a JSON object, such as {"type": "object"}.')
+    nodes = list(_nodes(schema))
+    for place, _, value in nodes:
+        if place == "$.$schema" and not isinstance(value, str):
+            raise InputError(f"the schema is wrong at {place}: it must be text.")
+        if isinstance(value, int) and abs(value) > 2**53:  # llguidance would round it
+            raise InputError(f"the schema cannot be used: {place} is beyond 2^53.")
+    try:
+        jsonschema.validators.validator_for(schema).check_schema(schema)
+    except jsonschema.SchemaError as error:
+        reason = f"{error.json_path}: {error.message}"
+        raise InputError(f"the schema is wrong at {reason}") from error
+    grammar = LLMatcher.grammar_from_json_schema(jsonio.dumps(schema), defaults=_COMPACT)
+    if named := _UNSUPPORTED.match(LLMatcher.validate_grammar(grammar)):
+        culprit = named[named.lastindex or 0]
+        for place, key, value in nodes:
+            if key == culprit or (key in ("format", "$ref") and str(value).lstrip("#") == culprit):
+                raise InputError(f"the schema cannot be used at {place}: {named[0]}")
+    return validated(grammar, "schema")
+
+
+def _nodes(node: object, path: str = "$") -> Iterator[tuple[str, object, object]]:
+    """The place, key and value of everything in a JSON document."""
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield f"{path}.{key}", key, child
+            yield from _nodes(child, f"{path}.{key}")
