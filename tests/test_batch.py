@@ -176,6 +176,16 @@ def test_resume_after_a_full_disk_mends_the_torn_line(job):
     job.assert_resumes()
 
 
+def test_a_resumed_batch_remembers_its_failures_and_notices_an_edit(job):
+    job.input.write_text('{"prompt": "a"}\n{"prompt": 3}\n{"prompt": "c"}\n')
+    dial(*job.words).fails(1, "1 of 3")
+    first, second, third = job.output.read_text().splitlines(keepends=True)
+    job.output.write_text(first + second)
+    dial(*job.words, "--resume").fails(1, "1 of 3")
+    job.output.write_text(first + third)
+    dial(*job.words, "--resume").fails(2, "edited")
+
+
 def test_a_device_is_written_with_no_notes(coin):
     batch(coin, ["a"], "-o", "/dev/full").fails(1, "No space left")
 

@@ -121,6 +121,12 @@ def test_a_message_is_tokenised_together_with_the_templates_text(real, vocabular
     assert list(tokens) == vocabulary.tokenize(whole, control=True)
 
 
+def test_a_prompt_owes_nothing_to_the_one_before(coin):
+    with Model.load(coin) as model, Model.load(coin) as fresh:
+        model.prompt("go", system="one")
+        assert model.prompt("go", system="two") == fresh.prompt("go", system="two")
+
+
 def test_a_template_cannot_escape_its_sandbox(model_saying):
     say(model_saying(template="{{ ''.__class__.__mro__[1] }}")).fails(2, "unsafe")
 

@@ -134,6 +134,15 @@ def test_a_set_of_prompts_is_pooled_and_the_hardest_are_listed(coin):
     sweep(coin, *options, stdin=f'{json.dumps(cases[0])}\n{{"prompt": "b"}}').fails(2, "expect")
 
 
+def test_the_hardest_prompt_comes_first(coin):
+    cases = [
+        {"id": each, "prompt": "go", "expect": each} for each in ("heads", "edge", "s", "tails")
+    ]
+    with Model.load(coin) as model:
+        report = model.sweep(cases, [Sampler(temp=1, top_p=1)], 64, 1).to_json()
+    assert [each["id"] for each in report["hardest"]] == ["edge", "tails", "heads"]
+
+
 def test_ctrl_c_prints_what_was_finished(endless):
     options = ["-m", endless, "go", "--samples", 50_000, "-n", 30, "--format", "jsonl"]
     with start("sweep", *options) as process:

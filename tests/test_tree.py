@@ -64,6 +64,26 @@ def test_logits_are_the_same_bit_for_bit(tmp_path, kind, quant, seed):
             assert np.array_equal(logits, fresh_logits(path, *request))
 
 
+def test_a_run_never_fills_the_cells_that_another_left(random_path):
+    """Each stranger takes over an older one's sequence, whose cells lie before the run's."""
+    with load(random_path) as (_, engine):
+        for first in (1, 2):
+            engine.row(engine.tree.reading(Prompt.of([first] * 20)))
+        prompt, written = Prompt.of(range(30)), ()
+        for stranger in range(3, 9):
+            logits = engine.row(engine.tree.reading(prompt).along(written)).logits
+            assert np.array_equal(logits, fresh_logits(random_path, prompt, written))
+            engine.row(engine.tree.reading(Prompt.of([stranger] * 10)))
+            written += (stranger, 7, 8, 9)
+
+
+def test_a_prompt_is_read_by_its_own_plan_whatever_came_before(random_path):
+    short, long = Prompt.of([5] * 60), Prompt.of([5] * 200)
+    with load(random_path) as (_, engine):
+        engine.tree.reading(short)
+        assert engine.tree.reading(long) is engine.tree.root.reading(long)
+
+
 def test_a_recurrent_model_reads_again_where_it_cannot_rewind(tmp_path):
     path = tiny.random_model(tmp_path / "random.gguf", "mamba")
     with load(path) as (_, engine):
