@@ -118,7 +118,7 @@ def _schema_seconds(engine, rows):
     guide, seconds = engine.language.guide, 0
     for position, logits in enumerate(rows):
         started = time.perf_counter()
-        mask = guide.mask(constraint, answer[:position])
+        mask = guide.mask((constraint.grammar, False), answer[:position])
         seconds += (time.perf_counter() - started) * len(logits) / len(mask)
         seconds += dial_seconds([logits], Sampler(), mask=np.resize(mask, len(logits)))
     return seconds / len(rows)

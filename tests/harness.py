@@ -136,8 +136,10 @@ class Terminal:
 
     def see(self, *phrases):
         def shown():
-            self._read()
-            return all(phrase in self.text for phrase in phrases)
+            running = self._read()
+            seen = all(phrase in self.text for phrase in phrases)
+            assert seen or running, f"it ended without {phrases}:\n{self.text}"
+            return seen
 
         wait_until(shown, lambda: f"{phrases} in\n{self.text}", 60)
         return self

@@ -70,8 +70,8 @@ BAD_LINES = {
     '{"prompt": "a", "stop": [3]}': "stop",
     '{"prompt": "a", "bias": {"two words": 1}}': "one token",
     '{"prompt": "a", "bias": [[99999, 1]]}': "bias",
-    '{"prompt": "a", "n_predict": 3}': "max_tokens",
-    '{"prompt": "a", "regex": "b"}': "--regex",
+    '{"prompt": "a", "n_predict": 3, "max_tokens": 4}': "disagree",
+    '{"prompt": "a", "schema": "CREATE TABLE"}': "--keep schema",
     '{"prompt": "\\ud800"}': "UTF-8",
     '{"messages": [{"role": "<|im_end|>", "content": "a"}]}': "role",
     json.dumps({"prompt": "x" * 600}): "512",
@@ -171,7 +171,7 @@ def test_resume_after_a_signal(job, blow):
 
 
 def test_resume_after_a_full_disk_mends_the_torn_line(job):
-    shell(f"ulimit -f 20; dial {' '.join(map(str, job.words))}").fails(1, "too large")
+    shell(f"ulimit -f 20; dial {' '.join(map(str, job.words))}").fails(1, "too large", job.output)
     assert not job.output.read_text().endswith("\n")
     job.assert_resumes()
 
@@ -186,8 +186,23 @@ def test_a_resumed_batch_remembers_its_failures_and_notices_an_edit(job):
     dial(*job.words, "--resume").fails(2, "edited")
 
 
+def test_lines_that_were_appended_run_on_resuming(job):
+    job.input.write_text("a\nb\n")
+    dial(*job.words, "--seed", 3)
+    job.input.write_text("a\nb\nc\n")
+    assert dial(*job.words, "--resume").code == 0
+    assert job.records() == timeless(dial(*job.words[:6], "--seed", 3).lines)
+
+
+def test_only_its_owner_can_read_the_notes(job):
+    job.input.write_text("a\n")
+    dial(*job.words, "--system", "secret")
+    notes = job.output.with_suffix(".jsonl.resume")
+    assert ("secret" in notes.read_text(), notes.stat().st_mode & 0o077) == (True, 0)
+
+
 def test_a_device_is_written_with_no_notes(coin):
-    batch(coin, ["a"], "-o", "/dev/full").fails(1, "No space left")
+    batch(coin, ["a"], "-o", "/dev/full").fails(1, "No space left", "/dev/full")
 
 
 def test_someone_elses_resume_file_is_left_alone(job):
@@ -209,7 +224,7 @@ def test_results_are_never_overwritten_or_mixed(job, coin):
         dial(*job.words, "--resume", change).fails(2, "different", what)
     dial("batch", "-", *job.words[2:], "--resume", stdin="a\nc\n").fails(2, "different input")
     assert dial(*job.words, "--resume").code == 0
-    job.input.write_text("a\nb\nc\n")
+    job.input.write_text("a\nc\nb\n")
     dial(*job.words, "--resume").fails(2, "different input")
     assert job.output.read_bytes() == finished
 

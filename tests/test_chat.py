@@ -1,10 +1,11 @@
 import json
+import subprocess
 
 import pytest
 
 from dial import Model, Request, Sampler
 from dial.interactive.conversation import Conversation
-from harness import ROOT, Terminal, dial, load
+from harness import ROOT, Terminal, dial, load, start
 
 
 def messages(path):
@@ -52,6 +53,36 @@ def test_an_earlier_chat_is_not_saved_over(coin, tmp_path):
     assert (len(messages(saved)), len(messages(copy))) == (4, 2)
     dial("chat", "--open", saved, "--save", saved, stdin="c")
     assert len(messages(saved)) == 6
+
+
+def test_a_second_chat_on_one_file_is_turned_away(coin, tmp_path):
+    saved = tmp_path / "chat.json"
+    with start("chat", "-m", coin, "--save", saved, stdin=subprocess.PIPE) as first:
+        assert b"waiting for stdin" in first.stderr.readline()
+        dial("chat", "-m", coin, "--save", saved, stdin="b").fails(2, "another dial")
+        dial("chat", "-m", coin, stdin=f"b\n/save {saved}").fails(1, "another dial")
+        first.communicate(b"a\n")
+    assert messages(saved)[0] == "a"
+    assert {path.name for path in tmp_path.iterdir()} == {coin.name, saved.name}
+
+
+def test_a_file_that_changed_since_it_was_opened_is_not_saved_over(coin, tmp_path):
+    saved = tmp_path / "chat.json"
+    dial("chat", "-m", coin, "--save", saved, stdin="a")
+    with start("chat", "--open", saved, stdin=subprocess.PIPE) as slow:
+        slow.stderr.readline()
+        dial("chat", "--open", saved, "--save", saved, stdin="b")
+        assert b"has changed" in slow.communicate(b"c\n/save\n")[1]
+    assert messages(saved)[::2] == ["a", "b"]
+
+
+def test_help_and_the_system_message_work_through_a_pipe(coin):
+    done = dial(
+        "chat", "-m", coin, "--format", "json", stdin="/help\n/system Be brief.\n/system\na"
+    )
+    assert ("/retry" in done.stderr, done.stderr.endswith("Be brief.\n")) == (True, True)
+    alone = dial("generate", "-m", coin, "a", "--system", "Be brief.", "--format", "json")
+    assert done.json["prompt_tokens"] == alone.json["prompt_tokens"]
 
 
 def test_only_the_new_part_is_read(real_path):

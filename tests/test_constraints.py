@@ -4,8 +4,8 @@ import re
 import jsonschema
 import pytest
 
-import tiny
-from harness import dial
+from dial import Constraint, Model
+from harness import dial, load
 
 SCHEMA = {
     "type": "object",
@@ -45,19 +45,71 @@ def test_half_a_document_is_exit_1(random_path):
     assert dial("generate", "go", *options, "-n", 6).code == 0
 
 
-def test_choices_are_probabilities_of_whole_labels(model_with):
-    table = {
-        b"\n": {b"c": 0.4, b"cat": 0.2, b"dog": 0.2, b"other": 0.2},
-        b"c": {b"a": 1},
-        b"a": {b"t": 1},
-        b"t": {tiny.TURN_END: 0.25, b"s": 0.75},
-        b"cat": {tiny.TURN_END: 0.5, b"s": 0.5},
+def accepts(engine, schema, value):
+    tokens = engine.language.vocabulary.tokenize(json.dumps(value))
+    return engine.language.guide.allows((Constraint.schema(schema).grammar, False), tokens)
+
+
+A, B = ({"properties": {name: {"type": "integer"}}} for name in "ab")
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        (A, {"a": 1}, {"a": 1, "z": 2}),
+        (A | {"required": ["a", "r"]}, {"a": 1, "r": "x"}, {"a": 1, "r": 1, "z": 2}),
+        (
+            {"$defs": {"A": A}, "properties": {"in": {"$ref": "#/$defs/A"}}},
+            {"in": {"a": 1}},
+            {"in": {"z": 1}},
+        ),
+        ({"items": {"anyOf": [A, {"type": "null"}]}}, [{"a": 1}, None], [{"z": 1}]),
+        (A | {"additionalProperties": True}, {"a": 1, "z": 2}, {"a": "x"}),
+        ({"$defs": {"B": B}, "allOf": [A, {"$ref": "#/$defs/B"}]}, {"a": 1, "b": 2}, {"a": "x"}),
+        (A | {"anyOf": [B]}, {"a": 1, "b": 2}, {"a": "x"}),
+        ({"type": "object"}, {"any": 1}, [1]),
+        ({"const": A}, A, B),
+    ],
+)
+def test_an_object_that_lists_its_properties_has_no_others(coin, schema, good, bad):
+    with load(coin) as (_, engine):
+        assert (accepts(engine, schema, good), accepts(engine, schema, bad)) == (True, False)
+
+
+def test_a_digit_is_not_that_of_another_script(model_with):
+    model = model_with({b"o": {"٣".encode(): 0.9, b"3": 0.1}})
+    assert dial("generate", "-m", model, "go", "--regex", r"[\d]", "--temp", 0).stdout == "3\n"
+
+
+@pytest.mark.parametrize("required", [True, False])
+def test_a_schema_of_520_properties_works(random_path, required):
+    properties = {f"p{n}": {"enum": [n]} for n in range(520)}
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties) if required else [],
     }
-    labels = ["--choice", "cat", "--choice", "cats", "--choice", "dog"]
-    model = model_with(table, template=tiny.CHATML)
-    for record in dial("batch", "-", "-m", model, *labels, "--temp", 0, stdin="a\nb").lines:
-        assert record["text"] == "cats"
-        assert record["choices"] == pytest.approx({"cat": 0.25, "cats": 0.5, "dog": 0.25}, abs=1e-3)
+    with Model.load(random_path, ctx=9000) as model:
+        *_, last = model.generate(
+            "go", seed=1, max_tokens=8000, constraint=Constraint.schema(schema)
+        )
+    jsonschema.validate(json.loads(last.result.text), schema)
+
+
+@pytest.mark.parametrize("depth", [101, 300, 900])
+def test_a_schema_that_is_too_deep_names_the_limit(depth):
+    schema = '{"items": ' * depth + "{}" + "}" * depth
+    dial("generate", "-m", "never-loaded", "go", "--schema", schema).fails(2, "limit of 100")
+
+
+def test_a_schema_at_the_depth_limit_works(coin):
+    schema = (
+        '{"type": "array", "minItems": 1, "maxItems": 1, "items": ' * 99 + '{"const": 1}' + "}" * 99
+    )
+    assert (
+        dial("generate", "-m", coin, "go", "--schema", schema).stdout
+        == "[" * 99 + "1" + "]" * 99 + "\n"
+    )
 
 
 @pytest.mark.parametrize(

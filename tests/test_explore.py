@@ -7,6 +7,7 @@ import pytest
 from dial import InputError, Model, Request, Sampler
 from dial.engine.run_state import RunState
 from dial.interactive.exploration import Exploration
+from dial.interactive.saving import Saver
 from dial_cli.present.explorer import Explorer
 from harness import ROOT, Terminal, dial, load
 
@@ -31,7 +32,7 @@ class Hands:
 
 def explore(path, script, sampler=None, pace=None, max_tokens=12):
     async def drive(tree):
-        app = Explorer(tree, 10, pace, None)
+        app = Explorer(tree, 10, pace, Saver("tree", None, None))
         async with app.run_test() as pilot:
             hands = Hands(app, pilot, engine)
             await hands.press("home")
@@ -110,6 +111,14 @@ def test_on_a_terminal_a_tree_is_saved_opened_and_printed(coin, tmp_path):
         == 130
     )
     assert again.raw.endswith(b"heads\r\n")
+
+
+def test_any_setting_can_be_turned(coin):
+    screen = Terminal("explore", "-m", coin, "go").see("keeps 2")
+    screen.press("/min-p 0.5\r").see("min-p 0.5 · seed", "keeps 1")
+    screen.press("/minp 1\r").see("Did you mean min-p?").press("\x7f" * 6 + "bias heads=-inf\r")
+    assert screen.see("bias heads -inf").press("nq").finish() == 0
+    assert screen.raw.endswith(b"tails\r\n")
 
 
 def test_keys_that_arrive_together_all_count_even_on_a_tiny_screen(coin):

@@ -153,6 +153,12 @@ def test_a_prompt_larger_than_the_context_gives_both_sizes(model_saying):
     dial("generate", "-m", model_saying(), "--raw", "x" * 600).fails(2, 600, 512)
 
 
+def test_the_advice_for_a_long_prompt_can_work(model_saying):
+    words = ["generate", "-m", model_saying(), "--raw"]
+    assert "--ctx" not in dial(*words, "x" * 600).fails(2, "longer context").stderr
+    dial(*words, "x" * 200, "--ctx", 100).fails(2, "raise --ctx", 512)
+
+
 def test_a_vast_prompt_is_refused_without_tokenising_it_all(real_path):
     dial("generate", "-m", real_path, stdin="word " * 3_000_000).fails(2, "about", "8,192")
 
@@ -202,3 +208,24 @@ def test_reasoning_stays_out_of_the_text(thinker):
 def test_a_constraint_waits_for_the_reasoning_to_end(thinker):
     result = say(thinker, "--think", "--choice", "yes", "--format", "json").json
     assert (result["reasoning"], result["text"], result["choices"]) == ("Hmm.", "yes", {"yes": 1})
+
+
+@pytest.mark.parametrize("shape", [["--choice", "yes"], ["--regex", "yes"], ["--prefill", "yes"]])
+def test_text_that_runs_on_from_a_marker_escapes_no_constraint(model_saying, shape):
+    model = model_saying("<think>", "Hmm.", "</think", ">Well", template=THINKER)
+    result = say(model, "--think", *shape, "--format", "json").json
+    assert (result["reasoning"], result["text"], result["finish"]) == ("Hmm.", "yes", "end")
+
+
+def test_a_run_can_be_exported_with_its_surprises(model_with, tmp_path):
+    model = model_with({b"o": {b"usual": 0.9, b"<b>odd": 0.1}})
+    assert (
+        say(model, "--bias", "usual=-inf", "--export", tmp_path / "run.html").stdout == "<b>odd\n"
+    )
+    page = (tmp_path / "run.html").read_text()
+    assert ("&lt;b&gt;odd" in page, "<b>" in page, "usual" in page, "90.0%" in page) == (
+        True,
+        False,
+        True,
+        True,
+    )

@@ -23,6 +23,12 @@ def test_it_asks_for_a_prompt_and_shows_the_table_beside_the_text(endless):
     assert not screen.screen.cursor.hidden
 
 
+def test_a_finished_run_leaves_its_surprises_on_the_screen(coin):
+    screen = Terminal("generate", "-m", coin, "go", "--bias", "heads=-inf")
+    assert screen.finish() == 0
+    assert re.search(r"surprising tokens:\n.*expected.*\n 1 tails +25.0% heads +75.0%", screen.text)
+
+
 def test_a_narrow_screen_follows_the_newest_text_and_keeps_all_of_it_once(model_saying):
     lines = [f"line {number}\n" for number in range(60)]
     screen = Terminal("generate", "-m", model_saying(*lines), "go", "--pace", 25, size=(40, 12))

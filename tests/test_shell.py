@@ -28,7 +28,41 @@ def heard(random_path):
 
 def test_piped_text_comes_first_then_a_blank_line_then_the_argument(heard):
     assert heard("Why?", stdin="a\nb\nc\n") == heard("a\nb\nc\n\nWhy?") != heard("Why?")
-    assert heard("Why?", stdin="") == heard("Why?") == heard(stdin="Why?\n")
+    assert heard("Why?", stdin="") == heard("Why?") == heard(stdin="Why?\n") == heard("-p", "Why?")
+
+
+def test_every_file_is_read_in_order(heard, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"{name}\n")
+    assert heard("-f", tmp_path / "a", "-f", tmp_path / "b", "Why?") == heard("a\n\nb\n\nWhy?")
+
+
+@pytest.mark.parametrize("command", PROMPT_COMMANDS)
+def test_an_empty_document_is_never_answered_in_silence(coin, tmp_path, command):
+    (tmp_path / "empty.txt").write_text("\n")
+    dial(command, "-m", coin, "-f", tmp_path / "empty.txt", "Sum up").fails(2, "empty.txt is empty")
+    done = dial(command, "-m", coin, "Sum up", stdin="")
+    assert (done.code, "stdin is empty" in done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "generate go --system a --system b",
+        "generate go --regex a --regex b",
+        "generate a -p b",
+        "sweep go --expect a --expect b",
+        "batch - --template a --template b",
+        "generate go --raw --think",
+    ],
+)
+def test_nothing_that_was_typed_is_dropped(words):
+    dial(*words.split(), "-m", "never-loaded").fails(2, words.split()[-2])
+
+
+def test_a_system_message_can_come_from_a_file(heard, tmp_path):
+    (tmp_path / "system").write_text("Be brief.\r\n", "utf-16")
+    assert heard("go", "--system-file", tmp_path / "system") == heard("go", "--system", "Be brief.")
 
 
 def test_no_stdin_and_file_leave_stdin_alone(heard, tmp_path):
@@ -101,7 +135,7 @@ def test_a_reader_that_leaves_ends_the_run_silently(endless, command):
     "command", [*(f"{c} go" for c in PROMPT_COMMANDS), "score a", "batch <(echo a)"]
 )
 def test_a_full_disk_is_exit_1_with_the_reason(coin, command):
-    shell(f"dial {command} -m {coin} > /dev/full").fails(1, "No space left")
+    shell(f"dial {command} -m {coin} > /dev/full").fails(1, "No space left", "stdout")
 
 
 @pytest.mark.parametrize(
@@ -174,6 +208,25 @@ def test_ctrl_c_inside_llama_cpp(coin, call):
     )
     done = run([sys.executable, "-c", script, "generate", "-m", coin, "go"])
     assert (done.code, done.stdout, done.stderr) == (130, "", "")
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_abandons_a_long_prompt_and_leaves_nothing(random_path, tmp_path, name):
+    script = (
+        "import signal; from dial.llama.native import lib; from dial_cli.main import main;"
+        "real = lib.llama_process;"
+        f"lib.llama_process = lambda *a: signal.raise_signal(signal.{name}) or print(c := "
+        f"real(*a)) or c;"
+        "main()"
+    )
+    words = ["generate", "-m", random_path, "--raw", "x" * 900, "--cache", tmp_path / "cache"]
+    done = run([sys.executable, "-c", script, *words])
+    assert (done.code, done.stdout, done.stderr) == (
+        128 + signal.Signals[name],
+        "2\n",
+        "",
+    )  # aborted
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_threads_follow_the_affinity_mask(coin, monkeypatch):

@@ -150,6 +150,27 @@ def test_a_bias_of_several_tokens_shows_its_pieces(coin):
     dial("generate", "-m", coin, "go", "--bias", "cow=2").fails(2, "'c' + 'o' + 'w'")
 
 
+def test_a_words_bias_covers_it_after_a_space_too(model_with):
+    model = model_with({b"e": {b" upon": 0.6, b"upon": 0.3, b" more": 0.1}})
+
+    def said(*biases):
+        return dial(
+            "generate", "-m", model, "Once", "--temp", 0, *(f"--bias={b}" for b in biases)
+        ).stdout
+
+    assert said("upon=-inf") == " more\n"
+    assert said(" upon=-inf") == "upon\n"
+    assert said(" upon=0", "upon=-inf") == " upon\n"
+
+
+def test_with_nothing_recommended_nothing_changes(coin):
+    done = dial("generate", "-m", coin, "go", "--recommended", "--format", "json")
+    assert ("recommends no settings" in done.stderr, done.json["settings"]) == (
+        True,
+        Sampler().to_json(),
+    )
+
+
 def test_a_bias_can_be_compared(coin):
     runs = dial("compare", "-m", coin, "go", "--bias", "tails=-inf,50", "--format", "json").json[
         "runs"

@@ -1,7 +1,9 @@
 """`compare` and `sweep`."""
 
 import json
+import re
 import signal
+import sys
 import xml.dom.minidom
 
 import psutil
@@ -10,7 +12,7 @@ import pytest
 import tiny
 from dial import Model, Sampler
 from dial.studies import measures
-from harness import dial, shell, start, wait_until
+from harness import Terminal, dial, shell, start, wait_until
 
 PLAIN = ["--top-p", 1, "--seed", 1]
 
@@ -55,6 +57,78 @@ def test_the_command_to_paste_works(coin):
     assert "Best: T 0," in text
     assert "cannot tell it apart" in text
     assert shell(text.splitlines()[-1]).stdout == "heads\n"
+
+
+DOCUMENT = "a\tline, it's long!\n" * 15
+OWN = '{"prompt": "café", "temp": 5, "top_k": 3}\n'
+
+
+@pytest.mark.parametrize(
+    ("words", "stdin"),
+    [
+        (["a\tb\x07", "--system", "one\ntwo", "--prefill", "x ", "--bias", "y=-1.5"], None),
+        (["Sum up"], DOCUMENT),
+        (["-f", "latin", "--encoding", "cp1252", "-p", "-why", "--regex", "[a-z]{5}"], None),
+        (["--prompts", "latin", "--encoding", "cp1252"], None),
+        (["--prompts", "-", "--template", "Say\t{text}"], OWN),
+    ],
+)
+def test_the_command_to_paste_runs_what_was_measured(random_path, tmp_path, words, stdin):
+    (tmp_path / "latin").write_text(OWN, "cp1252")
+    options = [*words, "--temp", 0, "--top-k", "0,1", "--samples", 1, "--expect", ""]
+    (measured, _) = sweep(
+        random_path, *options, "--format", "json", stdin=stdin, cwd=tmp_path
+    ).json["runs"]
+    command = sweep(random_path, *options, stdin=stdin, cwd=tmp_path).stdout.splitlines()[-1]
+    assert command.isprintable()
+    if "dial generate" in command:
+        command = command.replace("dial generate", "dial generate --format json")
+    again = shell(command, cwd=tmp_path).json
+    assert all(
+        again[key] == measured[key] for key in ("text", "settings", "prompt_tokens", "finish")
+    )
+
+
+def test_a_few_prompts_name_no_sole_winner_and_even_frozen_have_an_interval(coin):
+    cases = [{"prompt": f"q{n}", "expect": "heads" if n else "tails"} for n in range(4)]
+    with Model.load(coin) as model:
+        report = model.sweep(cases, [Sampler(temp=t, top_p=1) for t in (0, 9)], 64, 1).to_json()
+    low, high = report["rows"][0]["interval"]
+    assert (report["best"]["temp"], len(report["rivals"]), low < 0.3, high > 0.9) == (
+        0,
+        1,
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize("twin", [{"id": "same"}, {"seed": 42}])
+def test_no_two_cases_share_their_dice(coin, twin):
+    lines = "\n".join(json.dumps({"prompt": f"q{n}", **twin}) for n in range(5))
+    done = sweep(coin, "--prompts", "-", "--temp", 1, "--format", "json", stdin=lines)
+    assert len({run["seed"] for run in done.json["runs"]}) == 5 * 16
+    assert done.stderr.count("share dice") == 1
+
+
+def test_a_check_that_crashes_is_heard(coin):
+    done = sweep(coin, "go", "--check", f"{sys.executable} -c 'import no_such_module'")
+    assert "No module named 'no_such_module'" in done.stderr
+
+
+def test_a_pattern_that_takes_for_ever_times_out(model_saying):
+    done = sweep(model_saying("a" * 99 + "!"), "go", "--expect", "(a|aa)+$", "--check-timeout", 0.2)
+    assert "timed out on 1 text" in done.stdout
+    assert sweep(model_saying("a" * 99 + "!"), "go", "--expect", "(a+)+$").code == 0
+
+
+def test_the_verdict_comes_first_and_fits_80_columns(coin, endless):
+    screen = Terminal("sweep", "-m", coin, "go", "--expect", "tails", size=(80, 60))
+    assert screen.finish() == 0
+    assert screen.text.startswith("Best: T ")
+    assert re.search(r"passed .*truncated\n(T .*\n){7}range: .* likely\n", screen.text)
+    assert sweep(endless, "go", "-n", 3, "--expect", "la").stdout.startswith(
+        "Most samples (100%) were truncated"
+    )
 
 
 def test_no_winner_is_named_without_a_judge_or_a_pass(coin):
@@ -117,9 +191,19 @@ def test_ctrl_c_kills_a_slow_check_and_fails_no_sample_for_it(coin, tmp_path):
 
 
 def test_rivals_are_the_settings_that_may_be_as_good(coin):
-    options = ["go", "--temp", "0.9,1,9", "--samples", 400, "--expect", "heads", "--format", "json"]
+    options = [
+        "go",
+        "--temp",
+        "0.99,1,9",
+        "--samples",
+        400,
+        "--expect",
+        "heads",
+        "--format",
+        "json",
+    ]
     report = sweep(coin, *options).json
-    assert report["best"]["temp"] == 0.9
+    assert report["best"]["temp"] == 0.99
     assert [each["temp"] for each in report["rivals"]] == [1]
 
 
@@ -143,13 +227,14 @@ def test_the_hardest_prompt_comes_first(coin):
     assert [each["id"] for each in report["hardest"]] == ["edge", "tails", "heads"]
 
 
-def test_ctrl_c_prints_what_was_finished(endless):
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_prints_what_was_finished(endless, blow):
     options = ["-m", endless, "go", "--samples", 50_000, "-n", 30, "--format", "jsonl"]
     with start("sweep", *options) as process:
         process.stdout.readline()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(blow)
         summary = json.loads(process.stdout.read().splitlines()[-1])
-    assert process.returncode == 130
+    assert process.returncode == 128 + blow
     assert 0 < sum(row["samples"] for row in summary["rows"]) < 350_000
 
 
@@ -170,4 +255,3 @@ def test_the_measures():
     assert not measures.loops([1, 2, 1, 2, 1, 2, 9])
     assert not measures.loops([7, 7, 7, 7, 7])
     assert measures.pass_at(2, passes=1, samples=4) == 0.5
-    assert measures.interval(8, 10) == pytest.approx((0.490, 0.943), abs=1e-3)

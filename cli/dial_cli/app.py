@@ -8,7 +8,7 @@ import typer
 
 from dial.errors import DialError, InputError
 from dial.version import __version__
-from dial_cli.options.groups import expanded
+from dial_cli.options.groups import Command, expanded
 from dial_cli.terminal import streams
 
 COMMANDS = ("generate", "compare", "sweep", "odds", "score", "explore", "chat", "batch", "models")
@@ -43,7 +43,7 @@ def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(expanded(command))
+            app.command(name, cls=Command)(expanded(command))
     return app
 
 

@@ -19,7 +19,8 @@ from dial.jsonio import Json
 from dial.judges.panel import Judge, Panel
 from dial.models import names
 from dial.models.progress import Progress
-from dial.request.reader import Case, Reader, are_cases
+from dial.request.case import Case
+from dial.request.reader import Reader, are_cases
 from dial.request.request import Content, Options, Request
 from dial.sampling import grid
 from dial.sampling.sampler import Sampler
@@ -30,7 +31,7 @@ from dial.studies.samples import Sample
 from dial.studies.score import Scored, Scores, Scoring
 from dial.studies.study import Listener, conduct
 from dial.studies.sweep import Sweep
-from dial.studies.sweep_report import SweepReport
+from dial.studies.sweep_report import Design, SweepReport
 from dial.text.prompt import Prompt
 
 Asked = Content | Request
@@ -126,7 +127,8 @@ class Model:
         sweep.check_best_of(best_of, samples)
         panel = Panel(expect, judge, check, check_timeout)
         if are_cases(prompt_or_cases):
-            reader = Reader(_request("", defaults.COMPARE_TOKENS).but(seed, **options), template)
+            base = _request("", defaults.COMPARE_TOKENS).but(seed, **options)
+            reader = sweep.reader(base, template, expect, check)
             cases = reader.from_all(cast(Cases, prompt_or_cases))
         elif template is None:
             request = _request(cast(Asked, prompt_or_cases), defaults.COMPARE_TOKENS)
@@ -134,9 +136,10 @@ class Model:
         else:
             raise InputError("a template is filled from cases, and this is one prompt.")
         gathered = sweep.gather(cases, "the list of cases", len(samplers) * samples)
+        design = Design(sweep.with_own_dice(gathered, samples), samplers, samples, best_of)
         is_end = self._engine.language.vocabulary.is_end
         with self._runner(ray) as where:
-            study = Sweep(where, gathered, samplers, samples, panel, best_of, self._run, is_end)
+            study = Sweep(where, design, panel, self._run, is_end)
             return conduct(study, progress)
 
     def odds(
@@ -152,7 +155,15 @@ class Model:
         """The likeliest whole answers, with each one's probability under each sampler."""
         engine, samplers = self._engine, self._grid(samplers)
         start = engine.state(self._run(_request(prompt, defaults.ODDS_TOKENS).but(**options)))
-        search = Search(engine.tree, engine.language.vocabulary, start, samplers, answers, budget)
+        search = Search(
+            engine.tree,
+            engine.language.vocabulary,
+            engine.row_for,
+            start,
+            samplers,
+            answers,
+            budget,
+        )
         return conduct(search, progress)
 
     def score(

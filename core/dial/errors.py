@@ -11,3 +11,7 @@ class InputError(DialError, ValueError):
 
 class ContextFull(InputError):
     """The prompt leaves no room for an answer."""
+
+
+class JobError(InputError):
+    """A case has shown that the whole job is wrong, and not that case alone."""

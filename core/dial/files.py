@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -117,13 +117,28 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Let an error in this block name the file, as that of a failed write does not by itself."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Write a file that appears whole or not at all."""
     check_writable(path)
     path = path.resolve()
+    if path.exists():
+        mode &= stat.S_IMODE(path.stat().st_mode)  # a private file stays private
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with (
+            naming(path),
+            open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file,
+        ):
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -133,7 +148,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def claimed(path: Path, lock: str) -> Iterator[None]:
+def claimed(path: Path, lock: Path) -> Iterator[None]:
     """Be the only dial that writes `path`."""
     from filelock import FileLock, Timeout  # slow to import, and seldom needed
 
@@ -142,4 +157,8 @@ def claimed(path: Path, lock: str) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"another dial is writing {path}.") from error
     with held:
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # filelock notices if it has locked a file that is gone
+                lock.unlink()

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,9 @@ def finite(value: Any) -> Any:
 
 def loads(text: str, name: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=_unique)
+    except InputError as error:
+        raise InputError(f"{name} {error}") from error
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
         place = f"{line}column {error.colno}"
@@ -46,20 +48,19 @@ def loads(text: str, name: str) -> Any:
         raise InputError(f"{name} is JSON that is too deep or too large to read.") from error
 
 
+def _unique(pairs: list[tuple[str, Any]]) -> Json:
+    """JSON parsers keep the last of two values for a key, and drop the other without a word."""
+    found: Json = {}
+    for key, value in pairs:
+        if key in found and found[key] != value:
+            raise InputError(f"has two values for {key!r}.")
+        found[key] = value
+    return found
+
+
 def save(path: Path, kind: str, version: int, body: Json) -> None:
     with files.replacing(path) as file:
         file.write(f"{dumps({'format': kind, 'version': version, **body})}\n".encode())
-
-
-def check_unused(path: Path, kind: str, ours: Iterable[Path | None]) -> None:
-    """Work is saved only to an empty place, or over a file of `ours`, which it continues."""
-    files.check_writable(path)
-    if path.exists() and path.stat().st_size:
-        if any(each and each.exists() and each.samefile(path) for each in ours):
-            return
-        raise InputError(
-            f"{path} exists; choose another name, or --open it if it is a {kind} file."
-        )
 
 
 @contextmanager

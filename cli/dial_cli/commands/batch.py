@@ -1,3 +1,4 @@
+import io
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
@@ -31,6 +32,10 @@ Keep = Annotated[
     list[str] | None,
     option("--keep", metavar="FIELD", help="Copy this input field to the output. Repeatable."),
 ]
+SameSettings = Annotated[
+    bool,
+    option("--same-settings", help="Use the sampler settings given here, whatever a line says."),
+]
 Output = Annotated[
     Path | None,
     option("--output", "-o", metavar="FILE", help="Write here. Results are never overwritten."),
@@ -49,6 +54,7 @@ def batch(
     template: Template = None,
     encoding: Encoding = "utf-8",
     keep: Keep = None,
+    same_settings: SameSettings = False,
     output: Output = None,
     resume: Resume = False,
     quiet: Quiet = False,
@@ -57,8 +63,8 @@ def batch(
 ) -> None:
     """Answer many prompts with one load of the model, as JSON Lines in input order.
 
-    A JSON line has "prompt" or "messages", and may have "id", "system", "seed", "max_tokens",
-    "stop" and any sampler setting.
+    A JSON line has "prompt" or "messages", and may have "id", "system", "prefill", "seed",
+    "max_tokens", "stop", a constraint and any sampler setting. OpenAI's and Ollama's requests work.
     """
     grid, keep = sampling.single(), keep or []
     check_keep(keep)
@@ -66,19 +72,21 @@ def batch(
         stream, name = open_stream(file)
         stack.enter_context(stream)
         kept = _open_output(output, resume, stack)
-        digest, lines = survey(stream)
-        model = stack.enter_context(model_options.load())
         request = Request().but(kept.seed if kept and seed is None else seed, **given)
+        lines = survey(stream, name, encoding, Reader(request, template, keep))
+        model = stack.enter_context(model_options.load())
         request = grid.applied(model, request)
-        cases = read_cases(stream, name, encoding, Reader(request, template, keep))
+        reader = Reader(request, template, keep, same_settings)
+        cases = read_cases(stream, name, encoding, reader)
         if kept:
-            job = {**model.identity(), "template": template, "keep": keep, "input": digest}
-            kept.begin(request, job, cases)
+            job = {"template": template, "keep": keep, "--same-settings": same_settings or None}
+            kept.begin(request, model.identity() | job, cases)
         done, failures, cut_short = (kept.done, kept.failures, 0) if kept else (0, 0, 0)
         count = stack.enter_context(counter("Answering", bool(kept) or not sys.stdout.isatty()))
-        count(0, lines)
+        count(0, lines or 0)
         stack.enter_context(streams.reserved())
-        for answer in model.batch(cases, ray=ray, trickling=digest is None):
+        for answer in model.batch(cases, ray=ray, trickling=lines is None):
+            streams.notice_once(answer.case.notes)
             record = answer.to_json(keep)
             if kept:
                 kept.write(answer.case, record)
@@ -87,9 +95,10 @@ def batch(
             done += 1
             failures += failed(record)
             cut_short += record.get("finish") in ("length", "context")
-            count(answer.case.line, lines)
+            count(answer.case.line, lines or 0)
     if not done:
         raise InputError(f"{name} holds no prompts.")
+    reader.check_kept()
     if cut_short:
         streams.notice(f'{amounts.count(cut_short, "answer")} hit a limit; see "finish", and -n.')
     if failures:
@@ -104,8 +113,8 @@ def _open_output(output: Path | None, resume: bool, stack: ExitStack) -> Resumab
         if resume:
             raise InputError("--resume needs a regular file to go on with: -o FILE.")
         if output and device:
-            stack.enter_context(
-                redirect_stdout(stack.enter_context(output.open("w", encoding="utf-8")))
-            )
+            unbuffered = output.open("wb", buffering=0)  # so that closing it cannot fail too
+            text = io.TextIOWrapper(unbuffered, encoding="utf-8", write_through=True)
+            stack.enter_context(redirect_stdout(stack.enter_context(text)))
         return None
     return stack.enter_context(ResumableOutput(output, resume))

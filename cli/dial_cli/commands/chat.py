@@ -1,6 +1,7 @@
-from dial import defaults, jsonio
+from dial import defaults
 from dial.errors import InputError
 from dial.interactive.conversation import KIND, Conversation
+from dial.interactive.saving import Saver
 from dial.request.request import Request
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
@@ -27,10 +28,9 @@ def chat(
     grid = sampling.single()
     if given.get("raw"):
         raise InputError("a chat needs a chat template, so it cannot be --raw.")
-    if save:
-        jsonio.check_unused(save, KIND, ours=[open])
-    conversation = Conversation.open(open) if open else Conversation(defaults.MODEL, Request())
-    with model_options.load(conversation.model_name) as model:
-        conversation.request = grid.applied(model, conversation.request.but(seed, **given))
-        model.attach(conversation)
-        Repl(model, conversation, display, open, autosave=save).run()
+    with Saver(KIND, open, save) as saver:
+        conversation = Conversation.open(open) if open else Conversation(defaults.MODEL, Request())
+        with model_options.load(conversation.model_name) as model:
+            conversation.request = grid.applied(model, conversation.request.but(seed, **given))
+            model.attach(conversation)
+            Repl(model, conversation, display, saver).run()

@@ -1,9 +1,11 @@
 import os
 import sys
+from contextlib import ExitStack
 
-from dial import defaults, jsonio
+from dial import defaults
 from dial.errors import InputError
 from dial.interactive.exploration import KIND, Exploration
+from dial.interactive.saving import Saver
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
     Candidates,
@@ -32,15 +34,17 @@ def explore(
 ) -> None:
     """Pause, turn the dial, rewind, and pick another token. Leaving prints the text."""
     grid = sampling.single()
-    if save:
-        jsonio.check_unused(save, KIND, ours=[open])
-    if open and (source.prompt is not None or source.file or given.keys() - {"max_tokens"}):
+    if open and (source.argument is not None or source.file or given.keys() - {"max_tokens"}):
         raise InputError("a saved tree has its own prompt and frame; --open cannot change them.")
-    tree = (
-        Exploration.open(open) if open else Exploration(defaults.MODEL, source.request(given, seed))
-    )
-    _take_the_keyboard()
-    with model_options.load(tree.model_name) as model:
+    with ExitStack() as stack:
+        saver = stack.enter_context(Saver(KIND, open, save))
+        tree = (
+            Exploration.open(open)
+            if open
+            else Exploration(defaults.MODEL, source.request(given, seed))
+        )
+        _take_the_keyboard()
+        model = stack.enter_context(model_options.load(tree.model_name))
         from dial_cli.present.explorer import Explorer  # Textual
 
         tree.request = grid.applied(model, tree.request.but(seed, **given))
@@ -48,12 +52,12 @@ def explore(
         source.warm(model, tree.request)
         tree.look()()  # read the prompt here, where Ctrl-C can stop it
         try:
-            Explorer(tree, candidates, pace, save or open).explore()
+            Explorer(tree, candidates, pace, saver).explore()
         finally:
             chosen = tree.text
             try:
                 if save:
-                    tree.save(save)
+                    saver.save(tree, save)
             finally:
                 streams.write(chosen + spelling.final_newline(chosen))
 

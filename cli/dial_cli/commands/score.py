@@ -13,7 +13,7 @@ from dial_cli.options.output import (
     FormatOption,
     Quiet,
 )
-from dial_cli.options.request import Raw, System
+from dial_cli.options.request import Raw, SystemMessage
 from dial_cli.options.sampling import Sampling
 from dial_cli.options.source import Encoding, NoStdin, option, read_text, stdin_is_offered
 from dial_cli.present import reports
@@ -25,7 +25,8 @@ Texts = Annotated[
     ),
 ]
 PromptText = Annotated[
-    str | None, option("--prompt", metavar="TEXT", help="Score each text as the answer to this.")
+    str | None,
+    option("--prompt", "-p", metavar="TEXT", help="Score each text as the answer to this."),
 ]
 Files = Annotated[
     list[Path] | None, option("--file", "-f", metavar="FILE", help="A text to score. Repeatable.")
@@ -40,7 +41,7 @@ def score(
     file: Files = None,
     no_stdin: NoStdin = False,
     encoding: Encoding = "utf-8",
-    system: System = None,
+    system: SystemMessage,
     raw: Raw = False,
     format: FormatOption = Format.TEXT,
     quiet: Quiet = False,

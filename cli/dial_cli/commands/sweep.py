@@ -1,4 +1,3 @@
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,14 +11,14 @@ from dial import defaults
 from dial.errors import InputError
 from dial.jobs.cases import read_cases
 from dial.judges.panel import Panel
-from dial.request.reader import Case, Reader
+from dial.request.case import Case
+from dial.request.reader import Reader
 from dial.request.request import Request
 from dial.studies.samples import Sample
 from dial.studies.study import Listener, Progress
-from dial.studies.sweep import check_best_of, check_size, gather
+from dial.studies.sweep import check_best_of, check_size, gather, reader
 from dial.studies.sweep_report import SweepReport
 from dial_cli import views
-from dial_cli.options.groups import as_arguments
 from dial_cli.options.model import ModelOptions, Ray
 from dial_cli.options.output import (
     Export,
@@ -27,12 +26,13 @@ from dial_cli.options.output import (
     FormatOption,
     Quiet,
 )
-from dial_cli.options.request import Given, Seed, arguments
+from dial_cli.options.pasteable import Pasteable
+from dial_cli.options.request import Given, Seed
 from dial_cli.options.sampling import Samples, Sampling
 from dial_cli.options.source import Source, Template, open_stream
 from dial_cli.present import reports
 from dial_cli.terminal import streams
-from dial_cli.views import endings, spelling
+from dial_cli.views import endings
 
 option = partial(typer.Option, rich_help_panel="Judging", show_default=False)
 Expect = Annotated[
@@ -44,7 +44,12 @@ Command = Annotated[
 ]
 Timeout = Annotated[
     float,
-    option("--check-timeout", metavar="SECONDS", help="A slower check fails.", show_default=True),
+    option(
+        "--check-timeout",
+        metavar="SECONDS",
+        help="A sample fails if a judge takes longer.",
+        show_default=True,
+    ),
 ]
 BestOf = Annotated[
     int, option("--best-of", min=1, metavar="K", help="Choose by pass@K.", show_default=True)
@@ -85,19 +90,22 @@ def sweep(
     Panel(expect, None, check, check_timeout)  # refuses a bad one before the model loads
     if prompts:
         request = Request(str(prompts), max_tokens=defaults.COMPARE_TOKENS).but(seed, **given)
-        cases = _cases(prompts, source, Reader(request, template), grid.size * samples)
-        verb, rest = "batch", [str(prompts), *(["--template", template] if template else [])]
+        cases = _cases(
+            prompts, source, reader(request, template, expect, check), grid.size * samples
+        )
+        pasteable = Pasteable.for_cases(prompts, cases, source.encoding, template)
     elif template is None:
         request, cases = source.request(given, seed, defaults.COMPARE_TOKENS), []
-        verb, rest = "generate", source.arguments(str(request.prompt))
+        pasteable = Pasteable.for_prompt(source, str(request.prompt))
     else:
         raise InputError("--template fills in the lines of --prompts; give that too.")
 
     def conclude(report: SweepReport) -> None:
-        command = None
-        if report.best:
-            winner = arguments(request.but(sampler=report.best.sampler))
-            command = shlex.join(["dial", verb, *winner, *as_arguments(model_options), *rest])
+        command = (
+            pasteable.text(request.but(sampler=report.best.sampler), model_options)
+            if report.best
+            else None
+        )
         _show(report, request, command, format, export)
 
     with (
@@ -120,15 +128,12 @@ def sweep(
     conclude(report)
 
 
-def _cases(path: Path, source: Source, reader: Reader, runs_each: int) -> list[Case]:
-    if source.prompt is not None or source.file or source.cache:
+def _cases(path: Path, source: Source, cases_reader: Reader, runs_each: int) -> list[Case]:
+    if source.argument is not None or source.file or source.cache:
         raise InputError("--prompts cannot go with a prompt, --file or --cache.")
     stream, name = open_stream(path)
     with stream:
-        cases = gather(read_cases(stream, name, source.encoding, reader), name, runs_each)
-    if any(case.has_own_settings for case in cases):
-        streams.notice(f"the sweep's settings replace the sampler settings in {name}.")
-    return cases
+        return gather(read_cases(stream, name, source.encoding, cases_reader), name, runs_each)
 
 
 @contextmanager
@@ -137,6 +142,9 @@ def _progress(format: Format) -> Iterator[Listener[Sample, SweepReport]]:
     with reports.counting("Sampling", not (streamed and sys.stdout.isatty())) as count:
 
         def listen(progress: Progress[Sample, SweepReport]) -> None:
+            if not progress.done:
+                cases = progress.report().design.cases
+                streams.notice_once(note for case in cases for note in case.notes)
             count(progress)
             if streamed and progress.latest:
                 streams.write_json({"event": "run"} | progress.latest.to_json())
@@ -153,16 +161,16 @@ def _show(
     elif report.rows or format is Format.JSON:
         reports.show(report, view, format)
     if command and format is Format.TEXT:
-        streams.write(
-            f"  {spelling.visible(command)}\n"
-        )  # the terminal wraps it, so it copies whole
+        streams.write(f"\n{command}\n")  # the terminal wraps it, so it copies whole
     if report.rows:
         reports.export(
             report, partial(view, command=command), export, "dial sweep", str(request.prompt)
         )
-    if len(report.samples) < report.total:
+    if report.complaint and not report.best:
+        streams.complain(f"nothing passed, and the check said: {report.complaint}")
+    if len(report.samples) < report.design.total:
         streams.notice(
-            f"interrupted after {len(report.samples):,} of {report.total:,} samples; "
+            f"interrupted after {len(report.samples):,} of {report.design.total:,} samples; "
             "short ones finish first."
         )
     elif limits := endings.limits_reached([sample.result for sample in report.samples]):

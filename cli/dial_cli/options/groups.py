@@ -4,11 +4,17 @@ A group is a dataclass of options, or a function of them that `MadeBy` names.
 """
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
 from typing import Any, get_args
 
+from typer.core import TyperCommand
 from typer.models import OptionInfo
+
+from dial.errors import InputError
+
+_TEXTS = ("TEXT", "FILE", "FILE_OR_JSON", "REGEX", "COMMAND", "FIELD")
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,17 @@ class MadeBy:
     """Marks a parameter whose value this function makes, from options that are its parameters."""
 
     function: Callable[..., Any]
+
+
+class Command(TyperCommand):
+    """Refuses a second text for an option that takes one, where the parser would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and option.metavar in _TEXTS and not option.multiple:
+                raise InputError(f"{option.opts[0]} was given {times} times, and takes one value.")
+        return super().parse_args(ctx, args)
 
 
 def with_parameters(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> Any:

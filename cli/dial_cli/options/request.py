@@ -39,6 +39,12 @@ MaxTokens = Annotated[
     ),
 ]
 System = Annotated[str | None, option("--system", metavar="TEXT", help="The system message.")]
+SystemFile = Annotated[
+    Path | None, option("--system-file", metavar="FILE", help="The system message, from a file.")
+]
+Prefill = Annotated[
+    str | None, option("--prefill", metavar="TEXT", help="The answer begins with this text.")
+]
 Raw = Annotated[bool, option("--raw", help="Continue the text as it is, with no chat template.")]
 
 
@@ -84,10 +90,24 @@ def _constraint(
     return Constraint.choice(choice) if choice else None
 
 
+def _system(system: System = None, system_file: SystemFile = None) -> str | None:
+    if system_file is None:
+        return system and files.checked(system, "the system message")
+    if system is not None:
+        raise InputError("use only one of --system and --system-file.")
+    if not (text := files.read_file(system_file).rstrip("\n")).strip():
+        raise InputError(f"the system message in {system_file} is empty.")
+    return text
+
+
+SystemMessage = Annotated[str | None, MadeBy(_system)]
+
+
 def _given(
     *,
     max_tokens: MaxTokens = None,
-    system: System = None,
+    system: SystemMessage,
+    prefill: Prefill = None,
     raw: Raw = False,
     think: Think = False,
     stop: Stop = None,
@@ -96,11 +116,14 @@ def _given(
     """Only what was typed, so that it can be laid over a command's defaults or a saved file."""
     if raw and system is not None:
         raise InputError("--raw uses no chat template, so it has no place for --system.")
+    if raw and think:
+        raise InputError("--raw uses no chat template, so it has no switch for --think.")
     if "" in (stop or ()):
         raise InputError("--stop needs some text.")
     typed = {
         "max_tokens": max_tokens,
-        "system": system and files.checked(system, "the system message"),
+        "system": system,
+        "prefill": prefill and files.checked(prefill, "the prefill"),
         "raw": raw or None,
         "think": think or None,
         "stop": [unescape(each) for each in stop] if stop else None,
@@ -116,8 +139,9 @@ def arguments(request: Request) -> Iterator[str]:
     """The options that make this request, apart from its prompt and its seed."""
     yield from _sampler_arguments(request.sampler)
     yield from ("-n", str(request.max_tokens))
-    if request.system is not None:
-        yield from ("--system", request.system)
+    for name in ("system", "prefill"):
+        if (text := getattr(request, name)) is not None:
+            yield from (f"--{name}", text)
     yield from (f"--{name}" for name in ("raw", "think") if getattr(request, name))
     for stop in request.stop:
         yield from ("--stop", escape(stop))

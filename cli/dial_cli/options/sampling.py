@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,7 +13,7 @@ from dial.errors import InputError
 from dial.request.request import Request
 from dial.sampling import grid
 from dial.sampling.sampler import Sampler
-from dial.sampling.settings import ALIASES, CUTS, KNOBS, SETTINGS, Setting, to_number
+from dial.sampling.settings import ALIASES, CUTS, KNOBS, SETTINGS, Setting, label, to_number
 from dial_cli.options.groups import MadeBy, with_parameters
 from dial_cli.options.request import unescape
 from dial_cli.terminal import streams
@@ -70,10 +71,11 @@ class Grid:
     def samplers(self, model: "Model", base: Sampler | None = None) -> list[Sampler]:
         base = base or Sampler()
         if self.recommended:
-            if not (settings := model.facts()["recommended"]):
+            if settings := model.facts()["recommended"]:
+                base = base.but(**settings, temp_last=True)
+            else:
                 streams.notice(f"{model.name} recommends no settings, so dial's own are used.")
-            base = base.but(**settings)
-        base = base.but(temp_last=base.temp_last or self.temp_last or self.recommended)
+        base = base.but(temp_last=base.temp_last or self.temp_last)
         samplers = grid.grid(base, self.axes, self.biases)
         model.check(samplers[0])
         return samplers
@@ -92,7 +94,8 @@ class Sampling:
         typer.Option(
             "--bias",
             metavar="TEXT=X",
-            help="Add X to one token's logit; -inf bans it. Repeatable.",
+            help="Add X to a token's logit; -inf bans it. A word covers its form after a space "
+            "too. Repeatable.",
             rich_help_panel=CUTS,
             show_default=False,
         ),
@@ -140,6 +143,32 @@ class Sampling:
                 raise InputError(f"--bias takes TEXT=NUMBER, as in ' cat=-5', not {amount!r}.")
             amounts.setdefault(unescape(token), []).append(amount)
         return amounts
+
+
+TURNABLE = [*map(label, (*SETTINGS, *ALIASES)), "bias", "temp-last"]
+
+
+def turned(sampler: Sampler, name: str, value: str) -> Sampler:
+    """The sampler after a command such as `/top-p 0.5`, in a chat or an exploration."""
+    key = name.lower().replace("-", "_")
+    if label(key) not in TURNABLE:
+        near = get_close_matches(label(key), TURNABLE, n=1)
+        raise InputError(
+            f"there is no setting {name}." + (f" Did you mean {near[0]}?" if near else "")
+        )
+    if key == "temp_last":
+        if value.strip().lower() not in ("", "on", "off"):
+            raise InputError(f"temp-last takes on or off, not {value!r}.")
+        return sampler.but(
+            temp_last=value.strip().lower() == "on" if value.strip() else not sampler.temp_last
+        )
+    if not value:
+        return sampler
+    change = (
+        Sampling({}, bias=[value]) if key == "bias" else Sampling({ALIASES.get(key, key): [value]})
+    )
+    point = change.single()
+    return grid.grid(sampler, point.axes, point.biases)[0]
 
 
 def _values(setting: Setting, texts: list[str]) -> list[float]:

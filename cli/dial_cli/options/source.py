@@ -5,7 +5,7 @@ import select
 import stat
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 option = partial(typer.Option, rich_help_panel="Input", show_default=False)
 OPENING = "Tell me a short story about a lighthouse keeper."
 RAW_OPENING = "Once upon a time,"
+STDIN = Path("-")
+PASTEABLE = 8000  # characters of piped text that a command to paste may hold
 _PATIENCE = 2  # seconds
 
 Encoding = Annotated[
@@ -54,7 +56,7 @@ Template = Annotated[
 
 def open_stream(path: Path) -> tuple[BinaryIO, str]:
     """A file, or stdin for `-`, with the name to call it by."""
-    if str(path) != "-":
+    if path != STDIN:
         return files.open_input(path), str(path)
     if sys.stdin is None:
         raise InputError("stdin is closed.")
@@ -71,6 +73,10 @@ def read_text(path: Path, encoding: str) -> str:
     stream, name = open_stream(path)
     with stream:
         return files.read_text(stream, name, encoding).removesuffix("\n")
+
+
+def can_be_reread(path: Path) -> bool:
+    return path != STDIN and path.is_file() and not str(path).startswith("/dev/")
 
 
 def stdin_is_offered() -> bool:
@@ -94,9 +100,17 @@ class Source:
             show_default=False,
         ),
     ] = None
+    prompt_option: Annotated[
+        str | None, option("--prompt", "-p", metavar="TEXT", help="The same as PROMPT.")
+    ] = None
     file: Annotated[
-        Path | None,
-        option("--file", "-f", metavar="FILE", help="Read the prompt from a file; - is stdin."),
+        list[Path] | None,
+        option(
+            "--file",
+            "-f",
+            metavar="FILE",
+            help="Read the prompt from a file; - is stdin. Repeatable.",
+        ),
     ] = None
     no_stdin: NoStdin = False
     encoding: Encoding = "utf-8"
@@ -111,30 +125,49 @@ class Source:
         prompt = self._read(given.get("raw", False))
         return Request(prompt, max_tokens=max_tokens).but(seed, **given)
 
+    @property
+    def argument(self) -> str | None:
+        if self.prompt is not None and self.prompt_option is not None:
+            raise InputError("there are two prompts: an argument and -p. Give one, in quotes.")
+        return self.prompt_option if self.prompt is None else self.prompt
+
     def _read(self, raw: bool) -> str:
-        path = self.file or (Path("-") if not self.no_stdin and stdin_is_offered() else None)
-        if path is None and self.prompt is None:
+        piped = not self.file and not self.no_stdin and stdin_is_offered()
+        if self.argument is None and not self.file and not piped:
             return _ask(RAW_OPENING if raw else OPENING)
-        document = read_text(path, self.encoding) if path else ""
-        if self.file and str(path) == "-" and not document.strip():
-            raise InputError("stdin is empty.")
-        argument = files.checked(self.prompt or "", "the prompt").replace("\r\n", "\n")
-        if argument or not raw:
-            document = document.rstrip("\n")
-        text = "\n\n".join(filter(None, [document, argument]))
+        argument = files.checked(self.argument or "", "the prompt").replace("\r\n", "\n")
+        parts = []
+        for path in [STDIN] if piped else self.file or ():
+            text = read_text(path, self.encoding)
+            if text if raw else text.strip():
+                parts.append(text)
+            elif piped and argument:  # CI runners and cron attach an empty pipe to every command
+                streams.notice(
+                    "stdin is empty, so the argument is the whole prompt; -f - insists on input."
+                )
+            else:
+                raise InputError(
+                    f"{'stdin' if path == STDIN else path} is empty, so there is nothing to go on."
+                )
+        if argument or not parts:
+            parts.append(argument)
+        last = parts.pop()
+        text = "\n\n".join(
+            [*(part.rstrip("\n") for part in parts), last if argument or raw else last.rstrip("\n")]
+        )
         if not (text if raw else text.strip()):
-            empty = "the prompt" if path is None else "stdin" if str(path) == "-" else path
-            raise InputError(f"{empty} is empty, so there is nothing to go on.")
+            raise InputError("the prompt is empty, so there is nothing to go on.")
         return text
 
-    def arguments(self, text: str) -> list[str]:
-        """The command-line words that give this prompt again; a long piped one is left out."""
-        from_file = self.file and str(self.file) != "-"
-        prompt = self.prompt if from_file or len(text) > 200 else text
-        options = list(as_arguments(self)) if from_file else []
-        if not prompt:
-            return options
-        return [*options, "--", prompt] if prompt.startswith("-") else [*options, prompt]
+    def arguments(self, text: str) -> tuple[list[str], bool]:
+        """The words that give this prompt again, and whether its document must be piped in too."""
+        if self.file and all(map(can_be_reread, self.file)):
+            return list(as_arguments(replace(self, prompt_option=self.argument))), False
+        if text != self.argument and len(text) > PASTEABLE:
+            again = replace(self, prompt_option=self.argument, file=[STDIN], no_stdin=False)
+            return list(as_arguments(again)), True
+        alone = [] if text == self.argument and not self.no_stdin else ["--no-stdin"]
+        return [*alone, *(["--", text] if text.startswith("-") else [text])], False
 
     def warm(self, model: "Model", request: Request) -> None:
         if self.cache:

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from rich.segment import Segment
@@ -21,8 +20,11 @@ from dial.engine.row import Row
 from dial.engine.run import Step
 from dial.errors import DialError
 from dial.interactive.exploration import Exploration
+from dial.interactive.saving import Saver
+from dial.sampling.sampler import Sampler
 from dial.sampling.settings import SETTINGS
 from dial_cli.options.request import escape, unescape
+from dial_cli.options.sampling import turned
 from dial_cli.views.explore import ExploreView
 from dial_cli.views.lines import Line
 
@@ -67,12 +69,12 @@ class Explorer(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", priority=True)]
 
     def __init__(
-        self, tree: Exploration, candidates: int, pace: float | None, path: Path | None
+        self, tree: Exploration, candidates: int, pace: float | None, saver: Saver
     ) -> None:
         super().__init__(ansi_color=True)
         self.exploration = tree
         self.view = ExploreView(tree, candidates)
-        self._candidates, self._pace, self._path = candidates, pace, path
+        self._candidates, self._pace, self._saver = candidates, pace, saver
         self._engine = ThreadPoolExecutor(max_workers=1)
         self._row: Row | None = None
         self._pressed: deque[tuple[str, str]] = deque()
@@ -90,6 +92,7 @@ class Explorer(App[None]):
             **{key: partial(self._turn, *turn) for key, turn in _TURNS.items()},
             "b": self._branch,
             "t": self._begin_typing,
+            "slash": self._begin_setting,
             "s": self._save,
             "q": self.exit,
         }
@@ -215,35 +218,53 @@ class Explorer(App[None]):
             min(getattr(tree.request.sampler, name), _HOTTEST - min(change, 0)) + change, 6
         )
         value = setting.high if value > _HOTTEST else min(max(value, setting.low), setting.high)
-        tree.request = tree.request.but(sampler=tree.request.sampler.but(**{name: value}))
+        self._set(tree.request.sampler.but(**{name: value}))
+
+    def _set(self, sampler: Sampler) -> None:
+        tree, before = self.exploration, self.exploration.request.sampler
+        tree.turn(sampler)
         if self.view.running:
             self._start(self._write)
         elif self._row:
-            self._show(tree.preview(self._row, self._candidates))
+            try:
+                self._show(tree.preview(self._row, self._candidates))
+            except DialError:  # a ban has left no token
+                tree.turn(before)
+                raise
+
+    def _begin_setting(self) -> None:
+        self.view.typing, self.view.setting = "", True
 
     def _begin_typing(self) -> None:
         self._settle()
         if self.exploration.cursor.finish:
             self.view.note = "the text has ended; walk back to type"
         else:
-            self.view.typing = ""
+            self.view.typing, self.view.setting = "", False
 
     def _edit(self, words: str, key: str, text: str) -> None:
         if key == "enter":
             try:
-                self.exploration.type(unescape(words))
+                self._enter(words)
             except DialError as error:
                 self.view.note = str(error)
                 return
-            self._settle()
         edited = words[:-1] if key == "backspace" else words + text
         self.view.typing = None if key in ("enter", "escape") else edited
 
+    def _enter(self, words: str) -> None:
+        if not self.view.setting:
+            self.exploration.type(unescape(words))
+            self._settle()
+        elif words.strip():
+            name, value, *_ = (*re.split("[ =]", words.strip().lstrip("-"), maxsplit=1), "")
+            self._set(turned(self.exploration.request.sampler, name, value))
+
     def _save(self) -> None:
         try:
-            if not self._path:
+            if not (path := self._saver.latest):
                 raise DialError("start with --save FILE to save")
-            self.exploration.save(self._path)
-            self.view.note = f"saved to {self._path}"
-        except (DialError, OSError) as error:
+            self._saver.save(self.exploration, path)
+            self.view.note = f"saved to {path}"
+        except DialError as error:
             self.view.note = str(error)

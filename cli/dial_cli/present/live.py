@@ -1,13 +1,11 @@
 """The live views of one run, and of a comparison. They need Rich, so a pipe never imports this."""
 
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from dial.engine.run import Step
 from dial.errors import DialError
-from dial.request.request import Request
 from dial.studies.compare import Comparison
 from dial_cli.options.output import Display
 from dial_cli.terminal.live import LiveScreen
@@ -19,18 +17,17 @@ from dial_cli.views.run import RunView
 
 def one_run(
     steps: Iterable[Step],
-    request: Request,
+    view: RunView,
     display: Display,
     written: Callable[[Iterable[Step]], Iterable[Step]],
 ) -> Iterator[Step]:
     """The view is on stdout if a person is reading that. Else it is on stderr, beside `written`."""
-    view, screen = RunView(request, display.candidates), LiveScreen(display.on_screen)
+    screen = LiveScreen(display.on_screen)
     replaces_text = display.on_screen and screen.animated
     try:
         with screen.lit():
             screen.draw(view)
             for step in steps if replaces_text else written(steps):
-                view.add(step, time.perf_counter())
                 screen.draw(view, now=bool(display.pace) or not step.position)
                 yield step
     finally:

@@ -5,16 +5,18 @@ import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dial import files, jsonio
+from dial import files
 from dial.engine.run import Step
 from dial.errors import ContextFull, DialError, InputError
-from dial.interactive.conversation import KIND, Conversation
-from dial.sampling.settings import ALIASES, SETTINGS, label
+from dial.interactive.conversation import Conversation
+from dial.interactive.saving import Saver
+from dial.sampling.settings import label
 from dial_cli.options.output import Display
-from dial_cli.options.sampling import Sampling
+from dial_cli.options.sampling import TURNABLE, turned
 from dial_cli.options.source import open_stream
 from dial_cli.present.watch import watch
 from dial_cli.terminal import keyboard, streams
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 HELP = """\
 /temp X, /top-p X, /top-k N   turn the dial; every sampler option works so
 /settings                     show the settings
+/system TEXT                  set the system message; alone, show it
 /seed N                       set the next answer's seed
 /retry                        answer again, with new dice
 /undo                         take back the last message and its answer
@@ -33,7 +36,7 @@ HELP = """\
 /exit                         leave, as Ctrl-D does
 Ctrl-C stops an answer. Alt-Enter starts a new line. // sends a leading slash.
 """
-_COMMAND = re.compile(r"/([a-z][\w-]*)(?:[ =](.*))?", re.IGNORECASE)
+_COMMAND = re.compile(r"/([a-z][\w-]*)(?:[ =\n](.*))?", re.IGNORECASE | re.DOTALL)
 
 
 class Repl:
@@ -42,24 +45,20 @@ class Repl:
         model: "Model",
         chat: Conversation,
         display: Display,
-        opened: Path | None,
-        autosave: Path | None,
+        saver: Saver,
     ) -> None:
         self._model, self._chat, self._display = model, chat, display
-        self._autosave = autosave
-        self._files = [path for path in (opened, autosave) if path]
+        self._saver = saver
         self._commands: dict[str, Callable[[str], None]] = {
-            "help": lambda _: self._say(HELP.rstrip()),
-            "settings": lambda _: self._say_settings(),
+            "help": lambda _: self._tell(HELP.rstrip()),
+            "settings": lambda _: self._tell(self._settings()),
             "seed": self._seed,
-            "bias": lambda value: self._turn(Sampling({}, bias=[value])),
-            "temp-last": self._flip_temp_last,
+            "system": self._system,
             "retry": lambda _: self._answer(chat.retry(display.table_size)),
             "undo": self._undo,
             "save": self._save,
         }
-        for alias, name in ({name: name for name in SETTINGS} | ALIASES).items():
-            self._commands[label(alias)] = self._turner(name)
+        self._commands |= {name: partial(self._turn, name) for name in TURNABLE}
         self._typed = bool(sys.stdin and sys.stdin.isatty())
 
     def run(self) -> None:
@@ -71,8 +70,8 @@ class Repl:
                 break
             try:
                 self._obey(line)
-                if self._autosave:
-                    self._write(self._autosave)
+                if self._saver.autosave:
+                    self._saver.save(self._chat, self._saver.autosave)
             except KeyboardInterrupt:
                 if not self._typed:
                     raise
@@ -117,50 +116,45 @@ class Repl:
         with closing(steps):
             watch(steps, self._chat.request, self._display)
 
-    def _turner(self, name: str) -> Callable[[str], None]:
-        return lambda value: self._turn(Sampling({name: [value]} if value else {}))
+    def _turn(self, name: str, value: str) -> None:
+        sampler = self._model.check(turned(self._chat.request.sampler, name, value))
+        self._chat.request = self._chat.request.but(sampler=sampler)
+        self._say(self._settings())
 
-    def _turn(self, change: Sampling) -> None:
-        self._chat.request = change.single().applied(self._model, self._chat.request)
-        self._say_settings()
-
-    def _flip_temp_last(self, _: str) -> None:
-        sampler = self._chat.request.sampler
-        self._chat.request = self._chat.request.but(
-            sampler=sampler.but(temp_last=not sampler.temp_last)
-        )
-        self._say_settings()
+    def _system(self, text: str) -> None:
+        if text.strip():
+            system = files.checked(text.strip(), "the system message")
+            self._chat.request = self._chat.request.but(system=system)
+            self._say("The system message is set, for the whole chat.")
+        else:
+            self._tell(self._chat.request.system or "There is no system message.")
 
     def _seed(self, value: str) -> None:
         if not re.fullmatch(r"[0-9]{1,100}", value.strip()):
             raise InputError(f"/seed takes a whole number, not {value!r}.")
         self._chat.request = self._chat.request.but(seed=int(value))
-        self._say_settings()
+        self._say(self._settings())
 
     def _undo(self, _: str) -> None:
         self._chat.undo()
         self._say(f"Taken back; {amounts.count(len(self._chat.messages) // 2, 'turn')} left.")
 
     def _save(self, name: str) -> None:
-        if not name.strip() and not self._files:
+        path = files.expanded(name.strip()) if name.strip() else self._saver.latest
+        if not path:
             raise InputError("name the file, as in /save chat.json.")
-        path = files.expanded(name.strip()) if name.strip() else self._files[-1]
-        jsonio.check_unused(path, KIND, ours=self._files)
-        self._write(path)
-        self._files.append(path)
+        self._saver.save(self._chat, path)
         self._say(f"Saved to {path}.")
 
-    def _write(self, path: Path) -> None:
-        try:
-            self._chat.save(path)
-        except OSError as error:
-            raise DialError(f"cannot save {path}: {error.strerror}.") from error
-
-    def _say_settings(self) -> None:
+    def _settings(self) -> str:
         request = self._chat.request
-        self._say(f"{knobs.settings(request.sampler)} · next seed {request.seed}")
+        return f"{knobs.settings(request.sampler)} · next seed {request.seed}"
 
     def _say(self, text: str) -> None:
-        """On stderr, so that stdout holds the answers alone."""
+        """A remark for someone at the keyboard."""
         if self._typed:
-            print(spelling.visible(text), file=sys.stderr, flush=True)
+            self._tell(text)
+
+    def _tell(self, text: str) -> None:
+        """On stderr, so that stdout holds the answers alone."""
+        print(spelling.visible(text), file=sys.stderr, flush=True)

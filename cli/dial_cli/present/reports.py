@@ -57,6 +57,7 @@ def following(
 ) -> Iterator[Listener[Any, Shown]]:
     """Yields a study's listener. If the study is interrupted, what it has found is concluded."""
     latest: list[Progress[Any, Shown]] = []
+    interrupted = False
     try:
         with display as tell:
 
@@ -64,8 +65,11 @@ def following(
                 latest[:] = [progress]
                 tell(progress)
 
-            yield listen
-    except KeyboardInterrupt:
-        if latest:
+            try:
+                yield listen
+            except (KeyboardInterrupt, SystemExit):  # Ctrl-C; SIGTERM or SIGHUP
+                interrupted = True
+                raise
+    finally:  # after a hangup, closing the display can fail too
+        if interrupted and latest:
             conclude(latest[0].report())
-        raise

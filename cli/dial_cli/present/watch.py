@@ -1,29 +1,40 @@
 """Sends steps wherever they should go: a pipe, JSON, the live view."""
 
 import sys
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from dial.engine.run import Result, Step
 from dial.errors import DialError
 from dial.request.request import Request
 from dial.studies.compare import Comparison
 from dial.studies.study import Listener, Progress
+from dial_cli import views
 from dial_cli.options.output import Display, Format
 from dial_cli.present.pace import Pacer
 from dial_cli.terminal import streams
 from dial_cli.views import endings, knobs
 
+if TYPE_CHECKING:
+    from dial_cli.views.run import RunView
 
-def watch(steps: Iterable[Step], request: Request, display: Display) -> Result:
-    """Follow one run to its end."""
+
+def watch(
+    steps: Iterable[Step], request: Request, display: Display, view: "RunView | None" = None
+) -> Result:
+    """Follow one run to its end. A `view` that is given sees every step, live or not."""
     steps, written = _paced(steps, Pacer(display.pace)), partial(_written, format=display.format)
-    if display.is_live:
+    if display.is_live or view:
+        view = view or views.RunView(request, display.candidates)
+        steps = _seen(steps, view)
+    if display.is_live and view:
         from dial_cli.present import live
 
-        steps = live.one_run(steps, request, display, written)
+        steps = live.one_run(steps, view, display, written)
     else:
         steps = written(steps)
     (last,) = deque(steps, maxlen=1)
@@ -46,6 +57,12 @@ def watch(steps: Iterable[Step], request: Request, display: Display) -> Result:
 def _paced(steps: Iterable[Step], pacer: Pacer) -> Iterator[Step]:
     for step in steps:
         pacer.wait_for(step.position)
+        yield step
+
+
+def _seen(steps: Iterable[Step], view: "RunView") -> Iterator[Step]:
+    for step in steps:
+        view.add(step, time.perf_counter())
         yield step
 
 

@@ -6,6 +6,7 @@ from typing import TextIO
 
 from rich.console import Console, RenderableType
 
+from dial import files
 from dial_cli.terminal import streams
 
 PIPED_WIDTH = 100
@@ -37,7 +38,8 @@ def rendered(console: Console, view: RenderableType) -> str:
 
 
 def show(view: RenderableType) -> None:
-    text = rendered(console_for(sys.stdout), view)
+    with files.naming("stdout"):  # Rich flushes it
+        text = rendered(console_for(sys.stdout), view)
     if not sys.stdout.isatty():
         text = "\n".join(line.rstrip(" ") for line in text.split("\n"))
     streams.write(text, styled=True)

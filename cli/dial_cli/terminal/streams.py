@@ -1,7 +1,7 @@
 """Stdout and stderr. Whatever a user or a model wrote stays text on a terminal."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TextIO
 
@@ -9,6 +9,7 @@ from dial import jsonio
 from dial_cli.views.spelling import visible
 
 _quiet = False
+_noticed: set[str] = set()
 _reserved: list[TextIO] = []
 
 
@@ -24,6 +25,13 @@ def write(text: str, styled: bool = False) -> None:
         stdout.flush()
     except BrokenPipeError as error:
         raise ReaderLeft from error
+    except OSError as error:
+        error.filename = _name_of(stdout)
+        raise
+
+
+def _name_of(stream: TextIO) -> str:
+    return "stdout" if stream is sys.__stdout__ else str(stream.name)
 
 
 @contextmanager
@@ -54,6 +62,13 @@ def notice(message: str) -> None:
     """A line on stderr that -q silences."""
     if not _quiet:
         complain(message)
+
+
+def notice_once(messages: Iterable[str]) -> None:
+    for message in messages:
+        if message not in _noticed:
+            _noticed.add(message)
+            notice(message)
 
 
 def complain(message: str) -> None:

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from dial_cli.views.models import info_view as info_view
     from dial_cli.views.models import list_view as list_view
     from dial_cli.views.odds import odds_view as odds_view
+    from dial_cli.views.run import RunView as RunView
     from dial_cli.views.score import score_view as score_view
     from dial_cli.views.sweep import sweep_view as sweep_view
 
 _HOMES = {
+    "RunView": "run",
     "comparison_view": "columns",
     "info_view": "models",
     "list_view": "models",

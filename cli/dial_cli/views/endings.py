@@ -13,7 +13,7 @@ def limit_reached(result: Result) -> str | None:
     if result.finish == "length":
         return f"stopped at the limit of {count(tokens, 'token')}; -n raises it."
     if result.finish == "context":
-        return f"the context is full at {result.prompt_tokens + tokens:,} tokens; see --ctx."
+        return f"the context is full at {result.prompt_tokens + tokens:,} tokens."
     return None
 
 

@@ -33,10 +33,12 @@ KEYS = [
     "b branch",
     "-+ temp",
     "[] top-p",
+    "/ any setting",
     "s save",
     "q quit",
 ]
 TYPING_KEYS = ["type your words, with any leading space", "⏎ add them", "esc cancel"]
+SETTING_KEYS = ["such as min-p 0.1, dry 0.8 or bias the=-2", "⏎ set", "esc cancel"]
 _FORK = "⑂"
 
 
@@ -48,6 +50,8 @@ class ExploreView:
         self.selected: int | None = None
         self.running = False
         self.typing: str | None = None
+        self.setting = False
+        """Whether what is being typed is a setting, and not words for the text."""
         self.note = ""
 
     def select(self, rows: int) -> None:
@@ -65,8 +69,16 @@ class ExploreView:
     def frame(self, width: int, height: int) -> list[Line]:
         tree, table = self._tree, self.step and self.step.table
         top = [[Segment(fit(spelling.one_line(str(tree.request.prompt)[-400:]), width), DIM)]]
-        keys = KEYS if self.typing is None else TYPING_KEYS
-        foot = [*phrases(self._status(), width, BOLD), *phrases(keys, width)]
+        foot = phrases(self._status(), width, BOLD)
+        if self.typing is None:
+            foot += phrases(KEYS, width)
+        elif self.setting:
+            foot += [
+                [Segment(fit(f"/{spelling.visible(self.typing)}▌", width), ACCENT)],
+                *phrases(SETTING_KEYS, width),
+            ]
+        else:
+            foot += phrases(TYPING_KEYS, width)
         room = max(2, height - len(top) - len(foot))
         text_width, rows, most = panes(width, room, self._candidates)
         lines: list[Line] = []
@@ -95,7 +107,7 @@ class ExploreView:
         flow = Flow()
         for node in path[max(0, len(path) // reach - 1) * reach :]:
             _add(flow, node, TYPED if node.surprise is None else tint(node.surprise))
-        flow.add(self.typing or "", MARKED)
+        flow.add("" if self.setting else self.typing or "", MARKED)
         flow.add("▌", ACCENT)
         cursor_row = len(flow.lines(width))
         for node in itertools.islice(self._tree.ahead(), reach):

@@ -1,12 +1,14 @@
 """One run: its text, tinted by surprise, beside its table."""
 
+from rich.console import Group
 from rich.segment import Segment
 from rich.text import Text
 
 from dial.engine.run import Step
 from dial.request.request import Request
 from dial_cli.views import amounts, endings, knobs
-from dial_cli.views.lines import ACCENT, THOUGHT, Flow, Line, beside, phrases, tint
+from dial_cli.views.lines import ACCENT, DIM, THOUGHT, Flow, Line, as_block, beside, phrases, tint
+from dial_cli.views.surprises import Surprise, surprises
 from dial_cli.views.table import FRAME_ROWS, table_lines
 
 _SIDE_BY_SIDE = 76
@@ -38,6 +40,7 @@ class RunView:
         self._flow = Flow()
         self._started = self._latest = 0.0
         self._thinking = False
+        self._tokens: list[Surprise] = []
         self.step: Step | None = None
         self.outgrown = False
         """Whether the text has become taller than the table beside it."""
@@ -51,6 +54,10 @@ class RunView:
         self._latest = now
         self._started = self._started or self._latest
         self.step = step
+        if step.table and step.id != (usual := step.table.favourite).id:
+            self._tokens.append(
+                Surprise(step.position + 1, step.piece, step.surprise, usual.piece, usual.p_model)
+            )
 
     def frame(self, width: int, height: int) -> list[Line]:
         table = self.step and self.step.table
@@ -76,7 +83,19 @@ class RunView:
         result = step and step.result
         ending = endings.ENDINGS[result.finish] if result else "interrupted"
         tokens = amounts.count(step.position + 1 if step else 0, "token")
-        return [*self._replay(), tokens, *self._speed(), ending]
+        mass = result.choices_mass if result else None
+        labels = (
+            [] if mass is None else [f"the labels held {amounts.percent(mass)} of the model's odds"]
+        )
+        return [*self._replay(), tokens, *self._speed(), ending, *labels]
+
+    def afterword(self) -> Group:
+        """What is left to look at when the run has ended."""
+        tables = list(surprises(self._tokens))
+        return Group(Text("The most surprising tokens:", DIM), *tables) if tables else Group()
+
+    def page(self, width: int) -> Group:
+        return Group(self.text(), as_block(phrases(self.summary(), width)), self.afterword())
 
     def _replay(self) -> list[str]:
         return [knobs.replay(self._request)]

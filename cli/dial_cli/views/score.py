@@ -1,6 +1,5 @@
 """`score`: texts tinted by surprise, with their least likely tokens."""
 
-import math
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
@@ -12,8 +11,9 @@ from dial_cli.views import amounts, knobs, spelling
 from dial_cli.views.grids import grid, one_line
 from dial_cli.views.lines import BOLD, DIM, tint
 from dial_cli.views.spelling import visible
+from dial_cli.views.surprises import Surprise, surprises
 
-_SURPRISING, _IMPOSSIBLE = 5, 12
+_IMPOSSIBLE = 12
 
 
 def score_view(scores: Scores, width: int) -> Group:
@@ -37,20 +37,10 @@ def _one(score: Score, sampler: Sampler) -> Iterator[RenderableType]:
     yield Text.assemble(*((visible(token.text), tint(token.surprise)) for token in score.tokens))
     tokens = amounts.count(len(score.tokens), "token")
     yield Text(f"log p {score.logprob:.2f} · perplexity {score.perplexity:.4g} · {tokens}", BOLD)
-    surprises = [t for t in enumerate(score.tokens, 1) if t[1].piece != t[1].expected]
-    if surprises:
-        table = grid(tight=True)
-        for heading in ("at", "token", "odds", "expected", "odds"):
-            table.add_column(heading, justify="right" if heading in ("at", "odds") else "left")
-        for place, token in sorted(surprises, key=lambda pair: pair[1].logprob)[:_SURPRISING]:
-            table.add_row(
-                str(place),
-                Text(spelling.piece(token.piece), tint(token.surprise)),
-                amounts.percent(math.exp(token.logprob)),
-                Text(spelling.piece(token.expected)),
-                amounts.percent(token.p_expected),
-            )
-        yield table
+    yield from surprises(
+        Surprise(at, t.piece, t.surprise, t.expected, t.p_expected)
+        for at, t in enumerate(score.tokens, 1)
+    )
     cut = [f"{spelling.piece(t.piece)} ({at})" for at, t in enumerate(score.tokens, 1) if not t.p]
     more = f" and {len(cut) - _IMPOSSIBLE:,} more" if cut[_IMPOSSIBLE:] else ""
     verdict = f"never rolls {', '.join(cut[:_IMPOSSIBLE])}{more}" if cut else "can roll every token"

@@ -1,9 +1,11 @@
 """Tokens and texts, spelled so that they stay text on a terminal."""
 
 import re
+import shlex
 import unicodedata
 
 _OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
+_ESCAPES = {"\\": r"\\", "'": r"\'", "\t": r"\t", "\n": r"\n"}
 _MARKS = {" ": "·", "\n": "↵", "\t": "⇥"}
 
 
@@ -28,3 +30,16 @@ def one_line(text: str) -> str:
 
 def final_newline(text: str) -> str:
     return "" if text.endswith("\n") else "\n"
+
+
+def quoted(word: str) -> str:
+    """One word for a shell, on one line, with nothing that a terminal would act on when it is
+    pasted.
+    """
+    if not re.search(r"[\t\n]", word) and visible(word) == word:
+        return shlex.quote(word)
+
+    def escaped(match: re.Match[str]) -> str:
+        return _ESCAPES.get(match[0]) or "".join(f"\\x{byte:02x}" for byte in match[0].encode())
+
+    return "$'" + re.sub(rf"[\\'!\t\n]|{_OBEYED.pattern}", escaped, word) + "'"

@@ -9,6 +9,7 @@ from dial import defaults
 from dial.cache import prompt_cache
 from dial.cache.prefix import Prefix
 from dial.cache.tree import PrefixTree
+from dial.engine import labels
 from dial.engine.language import Language
 from dial.engine.row import Row
 from dial.engine.run import Run
@@ -21,10 +22,9 @@ from dial.llama.weights import Weights
 from dial.models import inspect, names
 from dial.sampling.recommended import recommended
 from dial.sampling.sampler import Sampler
-from dial.text.guide import Guide
 from dial.text.prompt import Prompt
 from dial.text.prompter import Prompter
-from dial.text.stream import THINK_CLOSE, THINK_OPEN
+from dial.text.reasoning import THINK
 from dial.version import __version__
 
 
@@ -59,13 +59,15 @@ class Engine:
         with ThreadPoolExecutor() as pool:  # counting is slow enough to hide behind the load
             cores = pool.submit(lambda: loading.threads or _available_cores())
             self.weights = weights = Weights(loading.path, loading.gpu_layers)
-        vocabulary = Vocabulary(weights, markers=(THINK_OPEN, THINK_CLOSE))
+        vocabulary = Vocabulary(weights, markers=THINK.markers)
         context = loading.ctx or weights.context
         self.loading = loading
         self.threads = cores.result()
         self.chat_template = loading.chat_template or weights.metadata("tokenizer.chat_template")
-        self.language = Language(loading.name, vocabulary, Guide(vocabulary), context)
-        self.prompter = Prompter(loading.name, vocabulary, self.chat_template, context)
+        self.language = Language(loading.name, vocabulary, context)
+        self.prompter = Prompter(
+            loading.name, vocabulary, self.chat_template, context, weights.context
+        )
         self.tree = PrefixTree(weights, vocabulary, self.threads)
 
     def scheduler(self, candidates: int | None = None, fair: bool = False) -> Scheduler:
@@ -83,13 +85,23 @@ class Engine:
         ((_, logits),) = self.tree.logits([prefix])
         return Row(logits.copy(), self.language.vocabulary)
 
+    def row_for(self, state: RunState, row: Row | None = None) -> Row:
+        """The row from which this run rolls next, given or not the logits after its prefix."""
+        row = row or self.row(state.prefix)
+        if search := state.label_search(row):
+            labels.settle(self.tree, self.language.vocabulary, [search])
+            return search.row()
+        return row
+
     def check(self, sampler: Sampler) -> Sampler:
         """Refuse a bias that this vocabulary cannot serve."""
         if not isinstance(sampler, Sampler):
             raise InputError(f"a sampler must be a Sampler, not {sampler!r}.")
         vocabulary = self.language.vocabulary
-        ids = [vocabulary.token_for(t) if isinstance(t, str) else t for t in dict(sampler.bias)]
-        vocabulary.check(ids, "a bias")
+        for token in dict(sampler.bias):
+            vocabulary.check(
+                vocabulary.tokens_for(token) if isinstance(token, str) else [token], "a bias"
+            )
         return sampler
 
     def read_through(self, prompt: Prompt, path: Path) -> None:

@@ -1,48 +1,93 @@
-"""How likely each label of a choice is: at temperature 1 and with no cut, so it is the model's."""
+"""How likely the model is to write each label of a choice, whole."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import numpy as np
 
 from dial.cache.prefix import Prefix
 from dial.cache.tree import PrefixTree
-from dial.engine.language import Language
-from dial.llama.context import Logits
-from dial.sampling.sampler import Sampler
-from dial.text.constraint import Constraint
+from dial.engine.row import LabelRow, Row
+from dial.llama.vocabulary import Vocabulary
+from dial.sampling.cuts import Scores
+from dial.text.labels import Forms
 
-_PLAIN = Sampler(temp=1, top_p=1)
-_NEGLIGIBLE = 1e-4
+_TOLERANCE = math.log(5e-4)  # the paths that are left unexplored hold at most this share
+_WORTH_A_ROW = math.log(1 / 30)  # of the likeliest path that is open
+_FEW = 32  # of so few labels, even the least likely is followed to its end
+_MOST_ROWS = 50_000
 
 
-class LabelOdds:
-    """Follows every spelling of every label, until only one label can come of it.
+class LabelSearch:
+    """Follows every way to spell the labels, likeliest first. It works in logarithms."""
 
-    Labels that differ from their first token on therefore cost no decode of their own.
-    """
+    def __init__(self, forms: Forms, start: Prefix, said: bytes, row: Row) -> None:
+        self._forms = forms
+        self._first = row.copy()
+        self._open: dict[Prefix, tuple[bytes, float]] = {start: (said, 0.0)}
+        self._found: defaultdict[int, list[float]] = defaultdict(list)
+        self._visits = 0
+        self.visit(start, row)
 
-    def __init__(
-        self, language: Language, constraint: Constraint, start: Prefix, logits: Logits
-    ) -> None:
-        self._language = language
-        self._constraint = constraint
-        self._mass = dict.fromkeys(constraint.labels, 0.0)
-        self._open: dict[Prefix, tuple[tuple[int, ...], float]] = {start: ((), 1.0)}
-        self._visit(start, logits)
+    def visit(self, prefix: Prefix, row: Row) -> None:
+        self._visits += 1
+        text, reach = self._open.pop(prefix)
+        moves, offset = self._forms.moves(text), reach - row.log_total
+        for token, longer in moves.onward:
+            if row.logits[token] > -np.inf:
+                self._open[prefix.then(token)] = longer, offset + float(row.logits[token])
+        for label, tokens in self._forms.settled(text):
+            self._found[label].append(offset + _log_sum(row.logits[tokens]))
 
-    def settle(self, tree: PrefixTree) -> dict[str, float]:
-        while self._open:
-            for prefix, logits in tree.logits(list(self._open)):
-                self._visit(prefix, logits)
-        total = sum(self._mass.values())
-        return {label: mass / total for label, mass in self._mass.items()}
+    def wanted(self) -> list[Prefix]:
+        """The paths to follow next. None are left once the odds are known well enough."""
+        if not self._open or self._visits > _MOST_ROWS:
+            return []
+        ranked = sorted(self._open, key=lambda each: (-self._open[each][1], self._open[each][0]))
+        reaches = np.array([self._open[prefix][1] for prefix in ranked])
+        tails = np.logaddexp.accumulate(reaches[::-1])[::-1]
+        matter = (tails > _log_sum(self._log_odds()) + _TOLERANCE) & (
+            reaches > reaches[0] + _WORTH_A_ROW
+        )
+        chosen = ranked[: np.count_nonzero(matter)]
+        if len(self._forms.labels) <= _FEW:
+            unmet = set(range(len(self._forms.labels))) - self._found.keys()
+            for prefix in ranked:
+                if unmet and (leads_to := unmet & self._forms.reachable(self._open[prefix][0])):
+                    unmet -= leads_to
+                    chosen.append(prefix)
+        return list(dict.fromkeys(chosen))
 
-    def _visit(self, prefix: Prefix, logits: Logits) -> None:
-        vocabulary = self._language.vocabulary
-        answer, reach = self._open.pop(prefix)
-        odds = _PLAIN.distribution(logits, mask=self._language.guide.mask(self._constraint, answer))
-        for token, p in zip(odds.ids.tolist(), (reach * odds.probs).tolist(), strict=True):
-            said = b"".join(map(vocabulary.text, (*answer, token)))
-            fits = bytes.__eq__ if vocabulary.is_end(token) else bytes.startswith
-            labels = [label for label in self._mass if fits(label.encode(), said)]
-            if len(labels) > 1 and p > _NEGLIGIBLE:
-                self._open[prefix.then(token)] = (*answer, token), p
-                continue
-            for label in labels:
-                self._mass[label] += p / len(labels)
+    def _log_odds(self) -> Scores:
+        odds = np.full(len(self._forms.labels), -np.inf)
+        for label, parts in self._found.items():
+            odds[label] = _log_sum(np.sort(parts))  # sorted, since paths may arrive in any order
+        return odds
+
+    def row(self) -> LabelRow:
+        return LabelRow(self._first, self._forms.labels, self._log_odds())
+
+
+def settle(
+    tree: PrefixTree,
+    vocabulary: Vocabulary,
+    searches: Iterable[LabelSearch],
+    later: Collection[Prefix] = (),
+) -> None:
+    """Take some searches to their end. They share their decodes."""
+    while searches:
+        wanted: defaultdict[Prefix, list[LabelSearch]] = defaultdict(list)
+        for search in searches:
+            for prefix in search.wanted():
+                wanted[prefix].append(search)
+        for prefix, logits in tree.logits(wanted, later):
+            row = Row(logits, vocabulary)
+            for search in wanted[prefix]:
+                search.visit(prefix, row)
+        searches = dict.fromkeys(search for each in wanted.values() for search in each)
+
+
+def _log_sum(logs: Scores) -> float:
+    top = float(logs.max(initial=-np.inf))
+    return top + math.log(np.exp(logs - top).sum()) if top > -np.inf else top

@@ -1,15 +1,32 @@
 """What a run needs to know of its model, apart from logits."""
 
-from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 from dial.llama.vocabulary import Vocabulary
-from dial.text.guide import Guide
+from dial.text.labels import Forms, TokenIndex
+
+if TYPE_CHECKING:
+    from dial.text.guide import Guide
 
 
-@dataclass(frozen=True)
 class Language:
-    name: str
-    vocabulary: Vocabulary
-    guide: Guide
-    context: int
-    """The most tokens in one run, prompt included."""
+    def __init__(self, name: str, vocabulary: Vocabulary, context: int) -> None:
+        self.name = name
+        self.vocabulary = vocabulary
+        self.context = context
+        """The most tokens in one run, prompt included."""
+        self.forms = lru_cache(maxsize=64)(self._forms)
+
+    @cached_property
+    def guide(self) -> "Guide":
+        from dial.text.guide import Guide  # only a run with a grammar pays for llguidance
+
+        return Guide(self.vocabulary)
+
+    @cached_property
+    def _index(self) -> TokenIndex:
+        return TokenIndex(self.vocabulary.texts)
+
+    def _forms(self, labels: tuple[str, ...], opening: str) -> Forms:
+        return Forms(self._index, labels, opening)

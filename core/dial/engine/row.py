@@ -1,27 +1,44 @@
 """The logits after one prefix, and what is worked out from them once for all who share them."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dial.engine.run import Candidate, Table
-from dial.llama.context import Logits
 from dial.llama.vocabulary import Vocabulary
 from dial.sampling import cuts
-from dial.sampling.chain import checked
+from dial.sampling.chain import adjust, checked
 from dial.sampling.distribution import Distribution
+from dial.sampling.sampler import Sampler
 
 T = TypeVar("T")
+_NEVER = -1e6  # the logit, against the best, of a label that the search did not reach
 
 
 class Row:
-    def __init__(self, logits: Logits, vocabulary: Vocabulary) -> None:
+    def __init__(self, logits: cuts.Scores, vocabulary: Vocabulary) -> None:
         self.logits = logits
         self._vocabulary = vocabulary
         self._shared: dict[Hashable, Any] = {}
+        self.size = len(logits)
+
+    def copy(self) -> "Row":
+        """One that outlives the next decode."""
+        return Row(self.logits.copy(), self._vocabulary)
+
+    def piece(self, token: int) -> str:
+        return self._vocabulary.piece(token)
+
+    def distribution(
+        self, sampler: Sampler, history: Sequence[int], mask: ArrayLike | None, coin: bool
+    ) -> Distribution:
+        return sampler.distribution(
+            self.logits, history=history, mask=mask, coin=coin, lexicon=self._vocabulary
+        )
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         if (value := self._shared.get(key)) is None:
@@ -29,23 +46,27 @@ class Row:
         return cast(T, value)
 
     @cached_property
-    def _log_total(self) -> float:
+    def log_total(self) -> float:
         logits = checked(self.logits)
         return float(logits.max()) + math.log(cuts.rough_weights(logits, 1).sum())
 
+    @cached_property
+    def favourite(self) -> int:
+        return int(self.logits.argmax())
+
     def log_p(self, token: int) -> float:
         """The natural logarithm of the model's own probability."""
-        return min(0.0, float(self.logits[token]) - self._log_total)
+        return min(0.0, float(self.logits[token]) - self.log_total)
 
     def surprise(self, token: int) -> float:
         return abs(self.log_p(token)) / math.log(2)
 
     def table(self, odds: Distribution, chosen: int, count: int) -> Table:
-        ids = [*self._candidates(odds, count), chosen]
-        *candidates, winner = (
+        ids = [*self._candidates(odds, min(count, self.size)), chosen, self.favourite]
+        *candidates, winner, favourite = (
             Candidate(
                 id=token,
-                piece=self._vocabulary.piece(token),
+                piece=self.piece(token),
                 logit=float(self.logits[token]),
                 p_model=math.exp(self.log_p(token)),
                 p_temp=p_temp,
@@ -56,9 +77,9 @@ class Row:
                 ids, odds.tempered(ids).tolist(), odds.p(ids).tolist(), strict=True
             )
         )
-        size, kept = len(self.logits), len(odds.ids)
+        size, kept = self.size, len(odds.ids)
         cut_mass = max(0.0, 1 - float(odds.tempered(odds.ids).sum())) if kept < size else 0.0
-        return Table(tuple(candidates), winner, size, kept, cut_mass, odds.entropy)
+        return Table(tuple(candidates), winner, favourite, size, kept, cut_mass, odds.entropy)
 
     def _candidates(self, odds: Distribution, count: int) -> list[int]:
         """The model's favourites. Up to half give way to kept tokens, if it favours none."""
@@ -71,3 +92,36 @@ class Row:
         kept = odds.ids[cuts.top_k(odds.scores, count // 2)].tolist() if count > 1 else []
         favourites = by(self.logits, cuts.top_k(self.logits, count))
         return by(odds.adjusted, np.array(list(dict.fromkeys(kept + favourites))[:count]))
+
+
+class LabelRow(Row):
+    """A step whose candidates are the labels of a choice. Their ids follow the vocabulary's."""
+
+    def __init__(self, first: Row, labels: Sequence[str], log_odds: cuts.Scores) -> None:
+        """`first` holds the logits at which the label begins."""
+        self._first, self._labels = first, labels
+        floored = np.maximum(log_odds, max(log_odds.max(), _NEVER) + _NEVER)
+        super().__init__(np.concatenate([np.full(first.size, -np.inf), floored]), first._vocabulary)
+        self.size = len(labels)
+        self.mass = min(1.0, float(np.exp(log_odds).sum()))
+        odds = cuts.softmax(floored, 1).tolist()
+        self.choices: dict[str, float] = dict(zip(labels, odds, strict=True))
+
+    def piece(self, token: int) -> str:
+        return self._labels[token - self._first.size]
+
+    def distribution(
+        self, sampler: Sampler, history: Sequence[int], mask: ArrayLike | None, coin: bool
+    ) -> Distribution:
+        """A bias or a penalty moves a label by what it would move the label's tokens."""
+        logits, before = self.logits, self._first.logits
+        after = adjust(sampler, before, history, self._vocabulary)
+        if after is not before:
+            logits = logits.copy()
+            for place, label in enumerate(self._labels, self._first.size):
+                for token in set(self._vocabulary.continuation(label)):
+                    logits[place] += after[token] - before[token] if before[token] > -np.inf else 0
+        cuts_only = sampler.but(
+            bias=(), repeat_penalty=1, frequency_penalty=0, presence_penalty=0, dry=0
+        )
+        return cuts_only.distribution(logits, coin=coin)

@@ -75,6 +75,8 @@ class Table:
 
     candidates: tuple[Candidate, ...]
     chosen: Candidate
+    favourite: Candidate
+    """The model's own."""
     vocabulary: int
     kept: int
     cut_mass: float
@@ -100,13 +102,20 @@ class Result:
     complete: bool | None = None
     """Under a constraint, whether the text satisfies it."""
     choices: dict[str, float] | None = None
+    choices_mass: float | None = None
+    """The model's own probability of writing any of the labels."""
 
     @property
     def cut_short(self) -> bool:
         return self.finish in ("length", "context")
 
     def to_json(self) -> Json:
-        extras = {"reasoning": self.reasoning, "complete": self.complete, "choices": self.choices}
+        extras = {
+            "reasoning": self.reasoning,
+            "complete": self.complete,
+            "choices": self.choices,
+            "choices_mass": self.choices_mass,
+        }
         return {
             "text": self.text,
             "finish": self.finish,

@@ -5,13 +5,19 @@ import time
 from array import array
 from copy import copy
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dial.cache.prefix import Prefix
+from dial.engine.labels import LabelSearch
 from dial.engine.language import Language
-from dial.engine.row import Row
+from dial.engine.row import LabelRow, Row
 from dial.engine.run import TAIL, Finish, Result, Run, Step
+from dial.engine.shape import Shape
 from dial.sampling import dice
 from dial.sampling.distribution import Distribution
 from dial.sampling.sampler import Sampler
+from dial.text.splitter import Splitter
 from dial.text.stream import TextStream
 
 _TAIL_BITS = -math.log2(TAIL)
@@ -22,18 +28,25 @@ class RunState:
         """`start` is the prefix that is the run's prompt."""
         language.vocabulary.check(run.prompt.tokens, "the prompt")
         language.vocabulary.check(run.written, "`written`")
+        lead = run.prompt.lead
+        shaped = bool(run.constraint) or lead.prefill is not None
+        splitter = Splitter(lead.format, lead.part, lead.reasons, shaped) if lead.format else None
         self._language = language
         self._started = time.perf_counter()
-        self._answer_start = 0 if run.prompt.thinking == "off" else None
         self._bits, self._tail = 0.0, 0
+        self._shape = Shape(language, lead, run.constraint) if shaped or lead.space else None
+        self._answer: tuple[int, ...] | None = None
+        """The tokens that the shape applies to. None until the answer begins."""
         self.run = run
         self.number = number
         self.prefix = start
         """The prompt and all that is written: the next token is rolled from its logits."""
         self.history = array("i", run.prompt.tokens)
-        self.stream = TextStream(run.stop, run.prompt.thinking)
+        self.stream = TextStream(run.stop, splitter)
         self.position = 0
         self.finish: Finish | None = None
+        if self._shape and not lead.reasons:
+            self._begin_answer(self._shape.prefill)
         for token in run.written:
             self.take(token)
 
@@ -45,29 +58,27 @@ class RunState:
 
     @property
     def room(self) -> int:
-        """How many more tokens may be written."""
-        return min(self.run.max_tokens - self.position, self._language.context - len(self.history))
+        """How many more tokens may be written. A prefill's do not count against the limit."""
+        owed = len(self._shape.prefill) if self._shape and self.run.prompt.lead.reasons else 0
+        return min(
+            self.run.max_tokens + owed - self.position, self._language.context - len(self.history)
+        )
 
-    @property
-    def answer(self) -> "array[int] | None":
-        """The tokens that a constraint applies to: None until the reasoning is over."""
-        if self._answer_start is None:
+    def label_search(self, row: Row) -> LabelSearch | None:
+        """If a label of a choice comes next, the search whose row replaces `row`."""
+        shape, answer = self._shape, self._answer_so_far(row)
+        if not shape or not shape.forms or answer != shape.prefill:
             return None
-        return self.history[len(self.run.prompt.tokens) + self._answer_start :]
+        forms, said = shape.forms, (self.run.prompt.lead.prefill or "").encode()
+        return row.shared((id(forms), said), lambda: LabelSearch(forms, self.prefix, said, row))
 
     def odds(self, row: Row, sampler: Sampler, coin: bool) -> Distribution:
-        constraint = self.run.constraint
-
         def distribution() -> Distribution:
-            mask = None
-            if constraint and (answer := self.answer) is not None:
-                mask = self._language.guide.mask(constraint, answer)
-            lexicon = self._language.vocabulary
-            return sampler.distribution(
-                row.logits, history=self.history, mask=mask, coin=coin, lexicon=lexicon
-            )
+            mask = None if isinstance(row, LabelRow) else self._mask(row)
+            return row.distribution(sampler, self.history, mask, coin)
 
-        return row.shared((sampler, coin, constraint, self.position), distribution)
+        shape = self._shape and (self.run.constraint, self.run.prompt.lead, self.position)
+        return row.shared((sampler, coin, shape), distribution)
 
     def step(self, row: Row, candidates: int | None = None, token: int | None = None) -> Step:
         """Write the next token: the one that the dice pick, unless `token` overrules them."""
@@ -82,43 +93,89 @@ class RunState:
             run=self.number,
             position=position,
             id=token,
-            piece=self._language.vocabulary.piece(token),
+            piece=row.piece(token),
             text=text,
             reasoning=reasoning,
             surprise=surprise,
             table=None if candidates is None else row.table(odds, token, candidates),
-            result=self._result(self.finish) if self.finish else None,
+            result=self._result(self.finish, row) if self.finish else None,
         )
 
     def take(self, token: int) -> tuple[str, str]:
         """Add a token, and return the reasoning and the text that it releases."""
+        if self._in_gap and not self._defers(token):
+            self._begin_answer(())
+        reasoning, text = self.stream.feed(self._bytes_of(token))
         self.history.append(token)
         self.prefix = self.prefix.then(token)
         self.position += 1
-        reasoning, text = self.stream.feed(self._language.vocabulary.text(token))
-        if self._answer_start is None and self.stream.answering:
-            self._answer_start = self.position
+        if self._shape and self._answer is not None and self._shape.minds(self._answer):
+            self._answer += (token,)
         self.finish = self._finish(token)
         if self.finish:
             last_reasoning, last_text = self.stream.finish()
             return reasoning + last_reasoning, text + last_text
         return reasoning, text
 
+    @property
+    def _in_gap(self) -> bool:
+        """Whether a shaped answer could begin with the next token, and has not yet."""
+        splitter = self.stream.splitter
+        return bool(
+            self._shape and self._answer is None and splitter and splitter.part == "between"
+        )
+
+    def _defers(self, token: int) -> bool:
+        splitter, vocabulary = self.stream.splitter, self._language.vocabulary
+        text = vocabulary.text(token) if token < vocabulary.size else b""
+        return bool(splitter and splitter.defers(text.decode(errors="replace")))
+
+    def _begin_answer(self, given: tuple[int, ...]) -> None:
+        self._answer = given
+        if self.stream.splitter:
+            self.stream.splitter.begin_answer(verbatim=bool(self.run.constraint))
+
+    def _answer_so_far(self, row: Row) -> tuple[int, ...] | None:
+        """In the gap before an answer, the model's favourite token decides whether it begins."""
+        if self._in_gap and not self._defers(row.favourite):
+            return ()
+        return self._answer
+
+    def _mask(self, row: Row) -> NDArray[np.bool_] | None:
+        if not self._shape:
+            return None
+        answer = self._answer_so_far(row)
+        if answer is None:
+            return self._shape.only(row.favourite) if self._in_gap else None
+        return self._shape.mask(answer)
+
+    def _bytes_of(self, token: int) -> bytes:
+        """What a token adds to the output. The first brings a prefill that is in the prompt."""
+        lead, vocabulary = self.run.prompt.lead, self._language.vocabulary
+        prefill = (lead.prefill or "").encode()
+        if self.run.constraint and token >= vocabulary.size:
+            data = self.run.constraint.labels[token - vocabulary.size].encode()[len(prefill) :]
+        elif lead.hides_space and not self.position:
+            data = vocabulary.text(token).removeprefix(b" ")
+        else:
+            data = vocabulary.text(token)
+        return data if self.position or lead.reasons else prefill + data
+
     def _finish(self, token: int) -> Finish | None:
-        if self._language.vocabulary.is_end(token):
-            return "end"
+        vocabulary = self._language.vocabulary
         if self.stream.stopped:
             return "stop"
+        if token >= vocabulary.size or vocabulary.is_end(token):
+            return "end"
         if self.room > 0:
             return None
-        constraint, answer = self.run.constraint, self.answer
-        if constraint and answer and self._language.guide.is_finished(constraint, answer):
+        if self._shape and self._answer and self._shape.is_finished(self._answer):
             return "end"
         return "length" if self.position >= self.run.max_tokens else "context"
 
-    def _result(self, finish: Finish) -> Result:
-        run = self.run
-        complete = finish == "end" and self._answer_start is not None
+    def _result(self, finish: Finish, row: Row) -> Result:
+        run, reasoning = self.run, self.stream.reasoning.strip()
+        complete = finish == "end" and self._answer is not None
         return Result(
             text=self.stream.text,
             finish=finish,
@@ -131,6 +188,8 @@ class RunState:
             surprise=self._bits / (self.position - len(run.written)),
             tail=self._tail,
             raw=run.prompt.raw,
-            reasoning=None if run.prompt.thinking == "off" else self.stream.reasoning.strip(),
+            reasoning=reasoning if reasoning or run.prompt.lead.reasons else None,
             complete=complete if run.constraint else None,
+            choices=row.choices if isinstance(row, LabelRow) else None,
+            choices_mass=row.mass if isinstance(row, LabelRow) else None,
         )

@@ -2,12 +2,11 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
 
 from dial.cache.prefix import Prefix
 from dial.cache.tree import PrefixTree
-from dial.engine.labels import LabelOdds
+from dial.engine import labels
+from dial.engine.labels import LabelSearch
 from dial.engine.language import Language
 from dial.engine.prompt_lookup import PromptLookup
 from dial.engine.row import Row
@@ -43,7 +42,6 @@ class Scheduler:
         self._numbers = itertools.count()
         self._live: dict[int, RunState] = {}
         self._groups: dict[Prefix, list[RunState]] = {}  # the longest without a turn come first
-        self._labels: dict[int, LabelOdds] = {}
         self._lookup: PromptLookup | None = None
 
     @property
@@ -63,7 +61,6 @@ class Scheduler:
 
     def cancel(self, number: int) -> None:
         """Forget a run. It costs nothing more, and yields no further step."""
-        self._labels.pop(number, None)
         if state := self._live.pop(number, None):
             group = self._groups.get(state.prefix, [])
             if state in group:
@@ -76,7 +73,8 @@ class Scheduler:
         chosen, waiting = self._schedule()
         rows = self._decode(chosen, waiting)
         steps = self._sample(rows)
-        return [self._post_process(step) for step in steps]
+        self._post_process(steps)
+        return steps
 
     def _schedule(self) -> tuple[list[Prefix], list[Prefix]]:
         """The prefixes to decode now, and those that wait."""
@@ -124,31 +122,32 @@ class Scheduler:
             yield prefix, Row(logits, self._language.vocabulary)
 
     def _sample(self, rows: Iterable[tuple[Prefix, Row]]) -> list[Step | Failure]:
+        """A run that is choosing a label rolls last, once the labels have been weighed."""
         steps: list[Step | Failure] = []
+        choosing: dict[LabelSearch, list[RunState]] = {}
         for prefix, row in rows:
             for state in self._groups.pop(prefix, ()):  # no run reaches a wrong guess
-                try:
-                    self._weigh_labels(state, row)
-                    steps.append(state.step(row, self._candidates))
-                except DialError as error:
-                    steps.append(Failure(state.number, error))
-                    continue
-                if not state.finish:
-                    self._groups.setdefault(state.prefix, []).append(state)
+                if search := state.label_search(row):
+                    choosing.setdefault(search, []).append(state)
+                else:
+                    steps.append(self._roll(state, row))
+        labels.settle(self._tree, self._language.vocabulary, choosing, later=self._groups)
+        for search, states in choosing.items():
+            row = search.row()
+            steps += [self._roll(state, row) for state in states]
         return steps
 
-    def _weigh_labels(self, state: RunState, row: Row) -> None:
-        constraint = state.run.constraint
-        if constraint and constraint.labels and state.answer is not None and not state.answer:
-            weigh = partial(LabelOdds, self._language, constraint, state.prefix, row.logits)
-            self._labels[state.number] = row.shared(constraint, weigh)
-
-    def _post_process(self, step: Step | Failure) -> Step | Failure:
-        """Retire a run that has ended."""
-        if isinstance(step, Step) and not step.result:
-            return step
-        del self._live[step.run]
-        labels = self._labels.pop(step.run, None)
-        if labels and isinstance(step, Step) and step.result:
-            return replace(step, result=replace(step.result, choices=labels.settle(self._tree)))
+    def _roll(self, state: RunState, row: Row) -> Step | Failure:
+        try:
+            step = state.step(row, self._candidates)
+        except DialError as error:
+            return Failure(state.number, error)
+        if not state.finish:
+            self._groups.setdefault(state.prefix, []).append(state)
         return step
+
+    def _post_process(self, steps: list[Step | Failure]) -> None:
+        """Retire the runs that have ended."""
+        for step in steps:
+            if isinstance(step, Failure) or step.result:
+                del self._live[step.run]

@@ -14,6 +14,7 @@ from dial.engine.run import Step
 from dial.engine.runner import steps
 from dial.errors import InputError
 from dial.request.request import Request
+from dial.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
     from dial.engine.engine import Engine
@@ -47,17 +48,24 @@ class Exploration:
     def __init__(self, model_name: str, request: Request) -> None:
         self.model_name = model_name
         self.request = request
+        self.healed = True
+        """Whether a space that ends a raw prompt is held back. Trees of dial 0.1 kept it."""
         self.nodes = [Node(None)]
         self.path: list[Node] = []
         """From the first token to the cursor."""
 
     def attach(self, engine: Engine) -> None:
         """Make ready to write with this model, which must spell the tree's tokens the same."""
-        size, piece = engine.language.vocabulary.size, engine.language.vocabulary.piece
-        if any(not 0 <= n.id < size or piece(n.id) != n.piece for n in self.nodes[1:]):
+        vocabulary, constraint = engine.language.vocabulary, self.request.constraint
+        labels = dict(enumerate(constraint.labels if constraint else (), vocabulary.size))
+
+        def piece(token: int) -> str | None:
+            return vocabulary.piece(token) if 0 <= token < vocabulary.size else labels.get(token)
+
+        if any(piece(node.id) != node.piece for node in self.nodes[1:]):
             raise InputError(f"this tree was written by {self.model_name}, whose tokens differ.")
         self._engine, self.model_name = engine, engine.loading.lasting_name
-        start = self.nodes[0].state = engine.state(self.request.run(engine.prompter))
+        start = self.nodes[0].state = engine.state(self.request.run(engine.prompter, self.healed))
         depths = {self.nodes[0]: 0}
         for node in self.nodes:  # a tree may be opened with more room than it was saved with
             if node.parent:
@@ -96,9 +104,12 @@ class Exploration:
                 node.state = state.fork()
         return state
 
+    def turn(self, sampler: Sampler) -> None:
+        self.request = self.request.but(sampler=self._engine.check(sampler))
+
     def look(self) -> Callable[[], Row]:
         """A job that fetches the logits at the cursor. It may run on another thread."""
-        return partial(self._engine.row, self._state().prefix)
+        return partial(self._engine.row_for, self._state())
 
     def write(self, candidates: int | None) -> Iterator[Step]:
         """The steps that go on from the cursor. `follow` adds each to the tree."""
@@ -119,7 +130,8 @@ class Exploration:
         if self.request.constraint:
             raise InputError("typed words could break the constraint; pick a candidate instead.")
         state, vocabulary = self._state(), self._engine.language.vocabulary
-        tokens = vocabulary.continuation(words)
+        space = " " if state.run.prompt.lead.space and not state.position else ""
+        tokens = vocabulary.continuation(space + words)
         if len(tokens) > state.room:
             raise InputError(f"that is {len(tokens)} tokens, and there is room for {state.room}.")
         for token in tokens:
@@ -163,12 +175,15 @@ class Exploration:
         ]
         body = {"model": self.model_name, "prompt": self.request.prompt, **self.request.to_json()}
         tree = {"cursor": numbers[self.cursor], "nodes": nodes}
+        if self.healed:
+            body["healed"] = True
         jsonio.save(path, KIND, _VERSION, body | tree)
 
     @staticmethod
     def open(path: Path) -> Exploration:
         with jsonio.opened(path, KIND, _VERSION) as body:
             self = Exploration(str(body["model"]), Request.from_json(body, str(body["prompt"])))
+            self.healed = bool(body.get("healed"))
             for saved in body["nodes"]:
                 parent, surprise = self.nodes[saved["parent"]], saved["surprise"]
                 texts = (str(saved[name]) for name in ("piece", "text", "reasoning"))

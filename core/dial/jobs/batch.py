@@ -9,13 +9,14 @@ from dial.engine.runner import Runner, feed
 from dial.errors import DialError, InputError
 from dial.jobs.inbox import Inbox
 from dial.jsonio import Json
-from dial.request.reader import Case
+from dial.request.case import Case
+from dial.request.prompt_template import folded, value_of
 from dial.request.request import Request
 
 _MAX_UNSENT = 8192  # answers that wait behind a slow one
 _OWN_FIELDS = (
     "error text finish seed model version settings prompt_tokens tokens seconds raw "
-    "reasoning complete choices"
+    "reasoning complete choices choices_mass"
 )
 
 
@@ -32,7 +33,8 @@ class Answer:
             if isinstance(result, Result)
             else {"error": f"line {case.line}: {result}"}
         )
-        kept = {name: case.fields[name] for name in keep if name in case.fields}
+        present = set(map(folded, case.fields))
+        kept = {name: value_of(name, case.fields) for name in keep if folded(name) in present}
         if "text" in kept:  # the answer has that name
             kept["input_text"] = kept.pop("text")
         return {"id": case.id, **body, **kept}

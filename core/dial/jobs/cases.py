@@ -1,14 +1,14 @@
 """A file of prompts, one to a line or as JSON Lines. `batch` and `sweep --prompts` both read it."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from dial import files, jsonio
 from dial.defaults import MAX_TEXT_BYTES
-from dial.errors import InputError
-from dial.request.reader import Case, Reader
+from dial.errors import InputError, JobError
+from dial.request.case import Case
+from dial.request.reader import Reader
 
 _JSON_CASE = re.compile(r'\{(.*,)?\s*"(prompt|messages)"\s*:.*\}$')
 
@@ -33,6 +33,8 @@ def read_cases(stream: BinaryIO, name: str, encoding: str, reader: Reader) -> It
                 raise InputError("it is JSON, but the file's first line is not; remove that one.")
             else:
                 case = reader.from_text(number, line.lstrip("\ufeff"), line)
+        except JobError:
+            raise
         except InputError as error:
             case = Case(number, number, error, line)
         yield case
@@ -50,13 +52,20 @@ def _starts_json_lines(line: str, name: str) -> bool:
     return bool(re.match(r"""\{\s*(?:\}$|["'“].*?["'”]\s*:)""", line))
 
 
-def survey(stream: BinaryIO) -> tuple[str | None, int]:
-    """A file's digest and number of lines. Neither can be known of a pipe."""
+def survey(stream: BinaryIO, name: str, encoding: str, reader: Reader) -> int | None:
+    """Count a file's lines, and refuse a job that is wrong for it.
+
+    Neither can be done for a pipe.
+    """
     if not files.is_regular(stream):
-        return None, 0
-    start, digest, lines, chunk = stream.tell(), hashlib.sha256(), 0, b""
+        return None
+    start, lines, chunk = stream.tell(), 0, b""
+    for case in read_cases(stream, name, encoding, reader):
+        if case.fields and not reader.unseen:
+            break
+    reader.check_kept()
+    stream.seek(start)
     for chunk in files.chunks(stream):
-        digest.update(chunk)
         lines += chunk.count(b"\n")
     stream.seek(start)
-    return digest.hexdigest(), lines + (not chunk.endswith(b"\n"))
+    return lines + (not chunk.endswith(b"\n"))

@@ -4,7 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 
-from dial.request.reader import Case
+from dial.request.case import Case
 
 
 class Inbox:

@@ -16,7 +16,7 @@ from dial import files, jsonio
 from dial.errors import InputError
 from dial.jobs.batch import failed
 from dial.jsonio import Json
-from dial.request.reader import Case
+from dial.request.case import Case
 from dial.request.request import Request
 
 _KIND, _VERSION = "dial-batch-resume", 1
@@ -31,7 +31,7 @@ class ResumableOutput:
         self._earlier: Json | None = None
         self.done = self.failures = 0
         with self._stack:
-            self._stack.enter_context(files.claimed(path, f"{self._notes_path}.lock"))
+            self._stack.enter_context(files.claimed(path, Path(f"{self._notes_path}.lock")))
             has_results = path.exists() and path.stat().st_size > 0
             if has_results and not resume:
                 raise InputError(f"{path} exists. Add --resume to go on with it, or remove it.")
@@ -67,6 +67,8 @@ class ResumableOutput:
         job = request.to_json() | rest
         job["sampler setting"] = job.pop("settings")
         self._output = self._stack.enter_context(self._path.open("a+b"))
+        self._notes_path.touch(mode=0o600)
+        self._notes_path.chmod(0o600)  # it holds the system message and the template
         self._notes = self._stack.enter_context(self._notes_path.open("a+b"))
         self._notes.seek(0)
         self._output.seek(0)
@@ -75,9 +77,10 @@ class ResumableOutput:
             header = {"format": _KIND, "version": _VERSION, "job": job}
             self._notes.write(f"{jsonio.dumps(header)}\n".encode())
             return
-        for name, value in json.loads(jsonio.dumps(job)).items():
-            unknown = name == "input" and None in (value, self._earlier.get(name))  # it was a pipe
-            if value != self._earlier.get(name) and not unknown:
+        job = json.loads(jsonio.dumps(job))
+        for name in dict.fromkeys([*job, *self._earlier]):
+            # Version 0.1.0 noted a digest of the whole input. Those of its lines are enough.
+            if name != "input" and job.get(name) != self._earlier.get(name):
                 raise self._refusal(f"a different {name}")
         self._notes.readline()
         self._skip_done(cases)
@@ -110,14 +113,16 @@ class ResumableOutput:
     def write(self, case: Case, record: Json) -> None:
         line = f"{jsonio.dumps(record)}\n".encode()
         for file, data in ((self._notes, _digest(case)), (self._output, line)):
-            file.write(data)
-            file.flush()
+            with files.naming(Path(file.name)):
+                file.write(data)
+                file.flush()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        with files.naming(self._path):
+            self._stack.close()
 
 
 def _digest(case: Case) -> bytes:

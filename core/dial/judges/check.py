@@ -3,13 +3,15 @@
 import os
 import signal
 import subprocess
+import tempfile
 import threading
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import IO
 
-from dial import defaults
 from dial.errors import InputError
 
+_COMPLAINT_BYTES = 600
 _CANNOT_RUN = (126, 127)  # the shell's codes for "not executable" and "not found"
 
 
@@ -20,11 +22,9 @@ class Check:
     use one scratch file.
     """
 
-    def __init__(self, command: str, seconds: float = defaults.CHECK_SECONDS) -> None:
+    def __init__(self, command: str, seconds: float) -> None:
         if not command.strip():
             raise InputError("the --check command is empty.")
-        if not 0 < seconds <= 86_400:
-            raise InputError(f"--check-timeout must be above 0 and at most a day, not {seconds}.")
         if os.name == "posix":
             parsed = subprocess.run(["/bin/sh", "-nc", command], capture_output=True, text=True)
             if parsed.returncode:
@@ -37,6 +37,7 @@ class Check:
         self._running: subprocess.Popen[bytes] | None = None
         self._closed = False
         self.timeouts = 0
+        self.complaint: str | None = None
 
     def submit(self, text: str) -> Future[bool]:
         return self._worker.submit(self._passes, text)
@@ -65,6 +66,15 @@ class Check:
         return self._codes[text]
 
     def _run(self, text: str) -> int | None:
+        with tempfile.TemporaryFile() as stderr:
+            code = self._call(text, stderr)
+            if code and not self.complaint:
+                stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
+                lines = stderr.read().decode(errors="replace").strip().splitlines()
+                self.complaint = " ".join(" ".join(lines[-4:]).split()) or None
+        return code
+
+    def _call(self, text: str, stderr: IO[bytes]) -> int | None:
         with self._lock:
             self._refuse_if_closed()
             process = self._running = subprocess.Popen(
@@ -72,7 +82,7 @@ class Check:
                 shell=True,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=stderr,
                 start_new_session=True,
             )
         with process:

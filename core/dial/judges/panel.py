@@ -7,8 +7,8 @@ from dial import defaults
 from dial.engine.run import Result
 from dial.errors import InputError
 from dial.judges.check import Check
-from dial.judges.expect import Expect
-from dial.request.reader import Case
+from dial.judges.pattern import Pattern
+from dial.request.case import Case
 
 Judge = Callable[[str], object]
 """Given a sample's text, it returns whether that passes."""
@@ -26,8 +26,14 @@ class Panel:
     ) -> None:
         if judge is not None and not callable(judge):
             raise InputError(f"judge must be a function of a sample's text, not {judge!r}.")
-        self._expect = expect
-        self._patterns = {} if expect is None else {expect: Expect(expect)}
+        if not 0 < check_timeout <= 86_400:
+            raise InputError(
+                f"--check-timeout must be above 0 and at most a day, not {check_timeout}."
+            )
+        self._expect, self._seconds = expect, check_timeout
+        self._patterns = (
+            {} if expect is None else {expect: Pattern("expect", expect, check_timeout)}
+        )
         self._judge = judge
         self._check = None if check is None else Check(check, check_timeout)
 
@@ -39,21 +45,30 @@ class Panel:
         if not self.judges(case):
             return None
         pattern = self._pattern(case)
-        if result.complete is False or (pattern and not pattern.passes(result.text)):
+        if result.complete is False or (pattern and not pattern.is_in(result.text)):
             return False
         if self._judge and not self._judge(result.text):
             return False
         return self._check.submit(result.text) if self._check else True
 
-    def _pattern(self, case: Case) -> Expect | None:
+    def _pattern(self, case: Case) -> Pattern | None:
         expression = self._expect if case.expect is None else case.expect
         if expression is not None and expression not in self._patterns:
-            self._patterns[expression] = Expect(expression)
+            self._patterns[expression] = Pattern("expect", expression, self._seconds)
         return None if expression is None else self._patterns[expression]
 
     @property
     def timeouts(self) -> int:
-        return self._check.timeouts if self._check else 0
+        """How many distinct texts a judge took too long over."""
+        slow = sum(len(pattern.timed_out) for pattern in self._patterns.values())
+        return slow + (self._check.timeouts if self._check else 0)
+
+    @property
+    def complaint(self) -> str | None:
+        """The end of what the command wrote to stderr, the first time that it failed with a
+        word.
+        """
+        return self._check.complaint if self._check else None
 
     def close(self) -> None:
         if self._check:

@@ -12,6 +12,9 @@ import llama_cpp.llama_cpp
 lib: Any = llama_cpp.llama_cpp
 
 _ERROR = 4  # GGML_LOG_LEVEL_ERROR; the binding's own table of levels is stale
+_SIGNALS: list[int] = [
+    each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")
+]
 _errors: deque[bytes] = deque(maxlen=8)
 
 
@@ -33,21 +36,23 @@ def complaint() -> str:
 
 @contextmanager
 def guarded() -> Iterator[list[int]]:
-    """Hold Ctrl-C back until the block ends; the list that is yielded fills when one comes.
+    """Hold Ctrl-C and its kin back until the block ends. The list fills when one comes.
 
     Raised inside a callback from C it would be printed and lost, and raised between a decode
     and its bookkeeping it would leave the two at odds.
     """
     _errors.clear()
     held: list[int] = []
-    previous = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(previous):
-        yield held
-        return
-    signal.signal(signal.SIGINT, lambda number, frame: held.append(number))
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in _SIGNALS:
+            if callable(handler := signal.getsignal(number)):
+                handlers[number] = handler
+                signal.signal(number, lambda number, _: held.append(number))
     try:
         yield held
     finally:
-        signal.signal(signal.SIGINT, previous)
-        if held:
-            previous(signal.SIGINT, None)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in dict.fromkeys(held):
+            handlers[number](number, None)

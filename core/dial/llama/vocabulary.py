@@ -2,7 +2,11 @@
 
 import ctypes
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dial.errors import InputError
 from dial.files import checked
@@ -26,7 +30,7 @@ class Vocabulary:
         self.suppressed: list[int] = suppressed[: count.value] if count.value else []
         self.spelling = cache(self._spelling)
         self.text = cache(self._text)
-        self.token_for = cache(self._token_for)
+        self.tokens_for = cache(self._tokens_for)
 
     def tokenize(self, text: str, control: bool = False) -> list[int]:
         """With `control`, the spelling of a control token becomes that token."""
@@ -77,6 +81,23 @@ class Vocabulary:
     def ends(self) -> list[int]:
         return [token for token in range(self.size) if self.is_end(token)]
 
+    @cached_property
+    def texts(self) -> list[bytes]:
+        """Every token's bytes; none for a control token."""
+        room = 256
+        buffer, write = ctypes.create_string_buffer(room), lib.llama_token_to_piece
+
+        def text(token: int) -> bytes:
+            size = write(self.pointer, token, buffer, room, 0, False)
+            return buffer.raw[:size] if size >= 0 else self.spelling(token)
+
+        return [text(token) for token in range(self.size)]
+
+    @cached_property
+    def spaced(self) -> NDArray[np.bool_]:
+        """Which tokens begin with a space."""
+        return np.array([text[:1] == b" " for text in self.texts])
+
     @property
     def document_start(self) -> int:
         """What comes before a text that has nothing before it."""
@@ -96,14 +117,20 @@ class Vocabulary:
         silent = self.is_end(token) or self.is_control(token)
         return b"" if silent and self.piece(token) not in self._markers else self.spelling(token)
 
-    def _token_for(self, text: str) -> int:
-        pieces = self.continuation(text)
-        if len(pieces) == 1:
-            return pieces[0]
-        # A control token, or one that the tokenizer would not choose but the model can write.
-        wanted = text.encode()
-        for token in range(self.size):
-            if self._spelling(token) == wanted:
-                return token
-        spelled = " + ".join(repr(self.piece(token)) for token in pieces) or "nothing"
-        raise InputError(f"a bias needs one token, and {text!r} is {spelled}.")
+    def _tokens_for(self, text: str) -> tuple[int, ...]:
+        """The tokens that a bias of this text covers: for a word, with and without a space."""
+        spellings = [text, f" {text}"] if text[:1].isalnum() else [text]
+        found = tuple(token for token in map(self._token_spelled, spellings) if token is not None)
+        if not found:
+            spelled = " + ".join(repr(self.piece(t)) for t in self.continuation(text)) or "nothing"
+            raise InputError(f"a bias needs one token, and {text!r} is {spelled}.")
+        return found
+
+    def _token_spelled(self, text: str) -> int | None:
+        for pieces in (self.continuation(text), self.tokenize(text, control=True)):
+            if len(pieces) == 1 and self.spelling(pieces[0]) == text.encode():
+                return pieces[0]
+        # The model can write tokens that its tokenizer would never choose.
+        with suppress(ValueError):
+            return self.texts.index(text.encode()) if text else None
+        return None

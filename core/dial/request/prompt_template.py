@@ -1,33 +1,78 @@
-"""`--template`: a prompt with blanks, filled from each line's fields."""
+"""`--template`: a prompt with blanks, filled from each case's fields."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 from dial import jsonio
-from dial.errors import InputError
+from dial.errors import InputError, JobError
 from dial.jsonio import Json
 
-_BLANK = re.compile(r"\{([^\W\d][\w-]*(?: [\w-]+)*)\}")
+_NAME = r"[^\W\d][\w-]*(?: [\w-]+)*"
+_BLANK = re.compile(rf"\{{\{{ *({_NAME}) *\}}\}}|\{{({_NAME})\}}")
+
+
+def folded(name: str) -> str:
+    """Letter case and outer space do not tell fields apart."""
+    return name.strip().casefold()
+
+
+def blanks(text: str) -> list[str]:
+    return [doubled or single for doubled, single in _BLANK.findall(text)]
+
+
+def nearest(name: str, fields: Iterable[str]) -> str | None:
+    """The field that this name may be a misspelling of."""
+    spellings = {folded(field): field for field in fields}
+    near = get_close_matches(folded(name), spellings, n=1, cutoff=0.75)
+    return spellings[near[0]] if near else None
+
+
+def listed(fields: Iterable[str]) -> str:
+    return f"The fields are: {', '.join(list(fields)[:40])}."
+
+
+def value_of(name: str, fields: Json) -> object:
+    if name in fields:
+        return fields[name]
+    return next((value for key, value in fields.items() if folded(key) == folded(name)), None)
 
 
 class PromptTemplate:
-    """Braces are left alone unless a line has a field of that name. From then on, all must."""
+    """Braces are left alone unless a case has a field of that name. From then on, all must."""
 
     def __init__(self, text: str) -> None:
         self._text = text
+        self._blanks = dict.fromkeys(blanks(text))
         self._required: set[str] = set()
-        self.names: set[str] = set(_BLANK.findall(text))
+        self.names = set(map(folded, self._blanks))
 
     def fill(self, fields: Json) -> str:
-        values = {name: fields[name] for name in self.names if fields.get(name) is not None}
-        self._required |= self.names & fields.keys()
-        if missing := self._required - values.keys():
+        present = set(map(folded, fields))
+        if not self._required:
+            self._refuse_misspellings(fields, present)
+        self._required |= {name for name in self._blanks if folded(name) in present}
+        values = {name: value_of(name, fields) for name in self._required}
+        if missing := [name for name, value in values.items() if value is None]:
             raise InputError(f"it has no {min(missing)!r} for the template.")
         if not values:
-            names = ", ".join(sorted(self.names)) or "it names none"
-            raise InputError(f"it has no field that the template names ({names}).")
+            names = ", ".join(self._blanks) or "it names none"
+            raise InputError(f"it has no field that the template names ({names}). {listed(fields)}")
 
         def spelled(blank: re.Match[str]) -> str:
-            value = values.get(blank[1], blank[0])
+            value = values.get(blank[1] or blank[2], blank[0])
             return value if isinstance(value, str) else jsonio.dumps(value)
 
         return _BLANK.sub(spelled, self._text)
+
+    @property
+    def unfilled(self) -> list[str]:
+        return [name for name in self._blanks if name not in self._required]
+
+    def _refuse_misspellings(self, fields: Json, present: set[str]) -> None:
+        for name in self._blanks:
+            if folded(name) not in present and (meant := nearest(name, fields)):
+                raise JobError(
+                    f"the template's {{{name}}} is no field. Did you mean {{{meant}}}? "
+                    f"{listed(fields)}"
+                )

@@ -2,65 +2,49 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
+from dataclasses import replace
+from typing import TypeVar
 
-from dial.errors import InputError
+from dial.errors import InputError, JobError
 from dial.jsonio import Json
-from dial.request.prompt_template import PromptTemplate
-from dial.request.request import Request
+from dial.request import prompt_template
+from dial.request.case import Case
+from dial.request.fields import key_of, understood
+from dial.request.prompt_template import PromptTemplate, folded, listed, nearest
+from dial.request.request import Content, Request
 from dial.sampling.seeds import derive_seed
-from dial.sampling.settings import ALIASES, NAMES
-from dial.text.messages import Message, checked_messages
+from dial.sampling.settings import NAMES
+from dial.text.messages import checked_messages, is_message
 
-_RUN_KEYS = ("system", "seed", "max_tokens", "stop")
-_KEYS = ("id", "prompt", "messages", "expect", *_RUN_KEYS, *NAMES)
-_ELSEWHERE = {  # other tools' names
-    "max_new_tokens": "max_tokens",
-    "n_predict": "max_tokens",
-    "num_predict": "max_tokens",
-    "repetition_penalty": "repeat_penalty",
-    "typical_p": "typical",
-    "logit_bias": "bias",
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """One request among many."""
-
-    line: int
-    id: str | int | None
-    """None for a sweep's only prompt."""
-    request: Request | InputError
-    """Or what is wrong with it."""
-    source: str = ""
-    """The line as it was written."""
-    fields: Json = field(default_factory=dict)
-    has_own_settings: bool = False
-    expect: str | None = None
-
-    def checked(self) -> Request:
-        if isinstance(self.request, InputError):
-            raise self.request
-        return self.request
-
-    @property
-    def question(self) -> str:
-        """The prompt, or its last message."""
-        prompt = self.checked().prompt
-        return prompt if isinstance(prompt, str) else prompt[-1]["content"]
+T = TypeVar("T")
+OWN_SETTINGS_REPLACED = "the settings given here replace the cases' own sampler settings."
 
 
 class Reader:
-    """Makes cases, each of which is `base` with its own fields laid over it."""
+    """Makes cases, each of which is `base` with its own fields laid over it.
+
+    A case that is wrong holds its error. Only a fault of the whole job is raised.
+    """
 
     def __init__(
-        self, base: Request, template: str | None = None, keep: Sequence[str] = ()
+        self,
+        base: Request,
+        template: str | None = None,
+        keep: Sequence[str] = (),
+        same_settings: bool = False,
+        literal: Mapping[str, str | None] | None = None,
     ) -> None:
-        self._base = base
-        self._keep = keep
-        self.template = PromptTemplate(template) if template else None
+        """`literal` holds options, by name, in which a `{field}` would not be filled."""
+        if template is not None and not template.strip():
+            raise InputError("the template is empty.")
+        self._base, self._same_settings = base, same_settings
+        self._keep = set(map(key_of, keep))
+        self._literal = {"--system": base.system, "--prefill": base.prefill, **(literal or {})}
+        self._first: list[str] | None = None
+        self.unseen = {folded(name): name for name in keep}
+        """The fields to keep that no case has had yet."""
+        self.template = None if template is None else PromptTemplate(template)
+        self._data = set(map(key_of, self.template.names)) if self.template else set()
 
     def from_all(self, items: Iterable[object]) -> Iterator[Case]:
         """Python's cases. Each is a dictionary or a prompt, or has been read already."""
@@ -75,93 +59,118 @@ class Reader:
                 )
 
     def from_text(self, line: int, text: str, source: str = "") -> Case:
-        fields = {"text": text}
-        try:
-            prompt = self.template.fill(fields) if self.template else text
-        except InputError as error:
-            return Case(line, line, error, source)
-        request = self._base.but(derive_seed(self._base.seed, line), prompt=prompt)
-        return Case(line, line, request, source, fields)
+        return self._read(Case(line, line, self._base, source, {"text": text}), {"prompt": text})
 
     def from_fields(self, line: int, fields: object, source: str = "") -> Case:
-        case = Case(line, line, self._base, source)
+        if not isinstance(fields, Mapping):
+            return Case(line, line, InputError("it is not a JSON object."), source)
+        return self._read(
+            Case(line, line, self._base, source, {str(k): v for k, v in fields.items()})
+        )
+
+    def check_kept(self) -> None:
+        """Call it once every case is read."""
+        if self.unseen and self._first is not None:
+            name = next(iter(self.unseen.values()))
+            raise JobError(f"--keep {name}: no case has that field. {listed(self._first)}")
+
+    def _read(self, case: Case, known: Json | None = None) -> Case:
+        self._check_job(case.fields)
         try:
-            case = _identified(case, fields)
-            return self._filled(case)
+            case = replace(case, id=_id(case))
+            return self._filled(case, known or understood(case.fields, self._data, self._keep))
+        except JobError:
+            raise
         except InputError as error:
             return replace(case, request=error)
 
-    def _filled(self, case: Case) -> Case:
-        known: Json = {}
-        for name, value in case.fields.items():
-            if value is None or (self.template and name in self.template.names):
-                continue  # the template's data is no setting
-            if _key(name) in _KEYS:
-                known[_key(name)] = value
-            elif name not in self._keep:
-                _refuse_near_miss(name)
-        for key in ("prompt", "system", "expect"):
-            if not isinstance(known.get(key, ""), str):
-                raise InputError(f"{key} must be text, not {known[key]!r}.")
-        own: Json = {"seed": derive_seed(self._base.seed, case.id)}
-        own |= {key: known[key] for key in ("system", "stop") if key in known}
+    def _check_job(self, fields: Json) -> None:
+        for name in fields if self.unseen else ():
+            self.unseen.pop(folded(name), None)
+        if self._first is not None:
+            return
+        self._first = list(fields)
+        others = [name for name in fields if key_of(name) not in self._keep]
+        for name in self.unseen.values():
+            if meant := nearest(name, others):
+                raise JobError(f"--keep {name} is no field. Did you mean {meant}? {listed(fields)}")
+        for option, text in self._literal.items():
+            for name in prompt_template.blanks(re.sub(r"[$\\][pPN]?\{", "", text or "")):
+                if option == "--expect" or folded(name) in map(folded, fields):
+                    raise JobError(
+                        f"{option} would take {{{name}}} as it is: only --template fills in "
+                        f"fields. {listed(fields)}"
+                    )
+
+    def _filled(self, case: Case, known: Json) -> Case:
+        base, notes = self._base, []
+        own: Json = {
+            "seed": derive_seed(base.seed, case.id),
+            "prompt": self._prompt(known, case.fields),
+        }
         own |= {key: _whole(known[key]) for key in ("seed", "max_tokens") if key in known}
+        own |= {key: known[key] for key in ("stop", "constraint") if key in known}
+        for key, kind in (("system", str), ("prefill", str), ("raw", bool), ("think", bool)):
+            if key in known:
+                own[key] = _typed(key, known[key], kind)
+        if (
+            "system" not in own
+            and not isinstance(own["prompt"], str)
+            and own["prompt"][0]["role"] == "system"
+        ):
+            own["system"] = None  # the case's own replaces the option
         if settings := {key: known[key] for key in NAMES if key in known}:
-            own["sampler"] = self._base.sampler.but(**settings)
-        request = self._base.but(prompt=_content(known, case.fields, self.template), **own)
-        return replace(
-            case, request=request, has_own_settings=bool(settings), expect=known.get("expect")
-        )
+            if self._same_settings:
+                notes.append(OWN_SETTINGS_REPLACED)
+            else:
+                own["sampler"] = base.sampler.but(**settings)
+        if "model" in known:
+            notes.append('the model that is loaded answers every case, whatever its "model" says.')
+        for name in self.template.unfilled if self.template else ():
+            notes.append(f"the template's {{{name}}} is no field, so it is sent as it is.")
+        expect = _typed("expect", known["expect"], str) if "expect" in known else None
+        return replace(case, request=base.but(**own), expect=expect, notes=tuple(notes))
+
+    def _prompt(self, known: Json, fields: Json) -> Content:
+        prompt = known.get("prompt")
+        if "messages" in known and (prompt is not None or self.template):
+            raise InputError("messages cannot go with a prompt or a template.")
+        if self.template:
+            return self.template.fill(fields if prompt is None else {"text": prompt} | fields)
+        if "messages" in known or (isinstance(prompt, list) and prompt and is_message(prompt[0])):
+            return checked_messages(known.get("messages", prompt))
+        if prompt is None or not _typed("prompt", prompt, str).strip():
+            raise InputError(
+                f'it needs a "prompt" or "messages", or a --template. {listed(fields)}'
+            )
+        return str(prompt)
 
 
 def are_cases(asked: object) -> bool:
     """Whether this is many requests, as against text, a request or one conversation's messages."""
-    if isinstance(asked, list | tuple) and asked and isinstance(asked[0], Mapping):
-        return not {"role", "content"} <= asked[0].keys()
+    if isinstance(asked, list | tuple) and asked and is_message(asked[0]):
+        return False
     return isinstance(asked, Iterable) and not isinstance(asked, str | Mapping)
 
 
-def _identified(case: Case, fields: object) -> Case:
-    if not isinstance(fields, dict):
-        raise InputError("it is not a JSON object.")
-    name = next((value for key, value in fields.items() if _key(key) == "id"), None)
+def _id(case: Case) -> str | int | None:
+    given = {key_of(name): value for name, value in case.fields.items()}
+    name = given.get("id", given.get("custom_id"))
     name = name if isinstance(name, str) else _whole(name)
     if isinstance(name, bool) or not isinstance(name, str | int | None):
         raise InputError(f"id must be text or a whole number, not {name!r}.")
-    return replace(case, id=case.id if name is None else name, fields=fields)
+    return case.id if name is None else name
 
 
-def _key(name: str) -> str:
-    key = name.strip().lower().replace("-", "_")
-    return ALIASES.get(key, key)
+def _typed(key: str, value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise InputError(
+            f"{key} must be {'text' if kind is str else 'true or false'}, not {value!r}."
+        )
+    return value
 
 
 def _whole(value: object) -> object:
     """Spreadsheets and data frames write 4 as 4.0 or "4"."""
     digits = re.fullmatch(r"([0-9]{1,40})(\.0*)?", str(value))
     return int(digits[1]) if digits else value
-
-
-def _refuse_near_miss(name: str) -> None:
-    """Other fields are the user's own, but one meant as a setting must not be ignored."""
-    key = _key(name)
-    if key in ("regex", "schema", "think"):
-        raise InputError(f"{name!r} cannot be set for one line; use --{key}, or --keep {name}.")
-    near = get_close_matches(key, (*_RUN_KEYS, *NAMES, *ALIASES), n=1, cutoff=0.88)
-    if meant := _ELSEWHERE.get(key) or next(iter(near), None):
-        raise InputError(f"{name!r} is not a setting. Did you mean {meant!r}?")
-
-
-def _content(known: Json, fields: Json, template: PromptTemplate | None) -> str | list[Message]:
-    if "messages" in known:
-        messages = checked_messages(known["messages"])
-        if "prompt" in known or template:
-            raise InputError("messages cannot go with a prompt or a template.")
-        if "system" in known and messages[0]["role"] == "system":
-            raise InputError('it has both "system" and a system message.')
-        return messages
-    if template:
-        return template.fill({"text": known["prompt"]} | fields if "prompt" in known else fields)
-    if not known.get("prompt", "").strip():
-        raise InputError('it needs a "prompt" or "messages", or a --template for its fields.')
-    return str(known["prompt"])

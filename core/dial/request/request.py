@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     system: str | None
     raw: bool
     think: bool
+    prefill: str | None
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Request:
     system: str | None = None
     raw: bool = False
     think: bool = False
+    prefill: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stop", stop_strings(self.stop))
@@ -54,14 +56,18 @@ class Request:
         seed = self.seed if seed is None else seed
         return replace(self, seed=seed, sampler=sampler or self.sampler, **changes)
 
-    def tokenised(self, prompter: Prompter) -> Prompt:
-        constrained = self.constraint is not None
+    def tokenised(self, prompter: Prompter, heal: bool = True) -> Prompt:
         return prompter.prompt(
-            self.prompt, system=self.system, raw=self.raw, think=self.think, constrained=constrained
+            self.prompt,
+            system=self.system,
+            raw=self.raw,
+            think=self.think,
+            prefill=self.prefill,
+            heal=heal,
         )
 
-    def run(self, prompter: Prompter) -> Run:
-        prompt = self.tokenised(prompter)
+    def run(self, prompter: Prompter, heal: bool = True) -> Run:
+        prompt = self.tokenised(prompter, heal)
         return Run(prompt, self.sampler, self.seed, self.max_tokens, self.stop, self.constraint)
 
     def to_json(self) -> Json:
@@ -75,6 +81,7 @@ class Request:
             "system": self.system,
             "raw": self.raw,
             "think": self.think,
+            **({"prefill": self.prefill} if self.prefill else {}),
         }
 
     @staticmethod
@@ -89,4 +96,5 @@ class Request:
             system=body["system"] and str(body["system"]),
             raw=bool(body["raw"]),
             think=bool(body["think"]),
+            prefill=body.get("prefill"),
         )

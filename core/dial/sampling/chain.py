@@ -17,7 +17,7 @@ from dial.sampling.settings import Settings
 class Lexicon(Protocol):
     """What bias and DRY need to know about a vocabulary."""
 
-    def token_for(self, text: str) -> int: ...
+    def tokens_for(self, text: str) -> Sequence[int]: ...
     def is_breaker(self, token: int) -> bool: ...
 
 
@@ -29,7 +29,7 @@ def run_chain(
     coin: bool,
     lexicon: Lexicon | None,
 ) -> Distribution:
-    adjusted = _adjust(sampler, checked(logits), history, lexicon)
+    adjusted = adjust(sampler, checked(logits), history, lexicon)
     ids, scores = _every_id(len(adjusted)), adjusted
     trail = []
 
@@ -64,16 +64,15 @@ def checked(logits: ArrayLike) -> Scores:
     return scores if scores.dtype == np.float32 else scores.astype(np.float64)
 
 
-def _adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:
+def adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:
     """The logits after the bias, the penalties and DRY."""
     amounts = s.repeat_penalty, s.frequency_penalty, s.presence_penalty
     if not s.bias and amounts == (1, 0, 0) and not s.dry:
         return logits
     scores = logits.copy()
-    for token, amount in dict(s.bias).items():
-        place = lexicon.token_for(token) if lexicon and isinstance(token, str) else token
-        if isinstance(place, str) or place >= len(scores):
-            raise InputError(f"a bias needs the id of one of these logits, not {token!r}.")
+    for place, amount in _biases(s, lexicon).items():
+        if place >= len(scores):
+            raise InputError(f"a bias needs the id of one of these logits, not {place}.")
         scores[place] += amount
     if amounts != (1, 0, 0) and s.penalty_window:
         ids, lowered = penalties.repetition(scores, history[-s.penalty_window :], *amounts)
@@ -84,6 +83,22 @@ def _adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexico
         ids, lowered = penalties.dry(scores, recent, s.dry, s.dry_base, s.dry_length, is_breaker)
         scores[ids] = lowered
     return scores
+
+
+def _biases(s: Settings, lexicon: Lexicon | None) -> dict[int, float]:
+    """By token id. A token that is named exactly is not covered by its word's bias too."""
+    named: dict[int, float] = {}
+    covered: dict[int, float] = {}
+    for token, amount in dict(s.bias).items():
+        if not isinstance(token, str):
+            named[token] = amount
+        elif lexicon:
+            (covered if token[:1].isalnum() else named).update(
+                dict.fromkeys(lexicon.tokens_for(token), amount)
+            )
+        else:
+            raise InputError(f"a bias needs the id of one of these logits, not {token!r}.")
+    return covered | named
 
 
 def _cuts(s: Settings, coin: bool) -> Iterator[tuple[str, Callable[[Scores], Places]]]:

@@ -7,7 +7,7 @@ first. A cell is a lower bound, and the mass that was not followed is what it mi
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +56,7 @@ class Search:
         self,
         tree: PrefixTree,
         vocabulary: Vocabulary,
+        row_for: Callable[[RunState, Row], Row],
         start: RunState,
         samplers: Sequence[Sampler],
         answers: int,
@@ -70,6 +71,7 @@ class Search:
             start,
             samplers,
         )
+        self._row_for = row_for
         self._listed, self.total = answers, budget
         self._found: defaultdict[str, Mass] = defaultdict(lambda: np.zeros(len(samplers)))
         self._forks: list[tuple[float, int, Path, Mass, Iterator[tuple[Path, Mass]]]] = []
@@ -129,6 +131,7 @@ class Search:
     def _children(self, path: Path, reach: Mass, row: Row) -> Iterator[tuple[Path, Mass]]:
         """The likeliest next tokens, best first. Both falls of XTC's coin are counted."""
         state = self._state(path)
+        row = self._row_for(state, row)
         outcomes = [
             (column, reach[column] * chance, state.odds(row, sampler, coin))
             for column, sampler in enumerate(self._samplers)

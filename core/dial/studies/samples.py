@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dial.engine.run import Result
 from dial.jsonio import Json
-from dial.request.reader import Case
+from dial.request.case import Case
 
 
 class Place(NamedTuple):

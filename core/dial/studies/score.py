@@ -6,6 +6,8 @@ from array import array
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
+from numpy.typing import ArrayLike
+
 from dial import jsonio
 from dial.cache.tree import PrefixTree
 from dial.engine.row import Row
@@ -95,6 +97,7 @@ class Scoring:
         self._tree, self._vocabulary, self._prompter = tree, vocabulary, prompter
         self._prompt = prompt or Prompt.of([vocabulary.document_start])
         self._continues = bool(prompt and prompt.raw)
+        self._space = self._prompt.lead.space
         self._ending = 0 if self._prompt.raw else 1
         self._texts = [(text, self._tokenised(text)) for text in texts]
         self._scores = Scores([], sampler)
@@ -104,6 +107,7 @@ class Scoring:
         if not isinstance(text, str) or not text:
             raise InputError("there is no text to score, or one is empty.")
         self._prompter.refuse_if_vast(text)
+        text = " " + text if self._space else text
         ids = (
             self._vocabulary.continuation(text)
             if self._continues
@@ -134,22 +138,26 @@ class Scoring:
         last = self._tree.reading(prompt).reading(text).parent
         wanted = list(itertools.takewhile(lambda p: p.length >= len(prompt.tokens), last.lineage()))
         rows = (logits for _, logits in self._tree.logits(reversed(wanted)))
-        history, stream = array("i", prompt.tokens), TextStream((), "off")
+        history, stream = array("i", prompt.tokens), TextStream()
         for token, logits in itertools.zip_longest(ids, rows):
             if token is None:
                 token = max(vocabulary.ends, key=lambda end: logits[end])
-            _, said = stream.feed(vocabulary.spelling(token))
-            yield self._scored(Row(logits, vocabulary), token, said, history)
+            healed = self._space and len(history) == len(prompt.tokens)
+            _, said = stream.feed(vocabulary.spelling(token)[1 if healed else 0 :])
+            mask = vocabulary.spaced if healed else None
+            yield self._scored(Row(logits, vocabulary), token, said, history, mask)
             history.append(token)
 
-    def _scored(self, row: Row, token: int, text: str, history: Sequence[int]) -> Scored:
+    def _scored(
+        self, row: Row, token: int, text: str, history: Sequence[int], mask: ArrayLike | None
+    ) -> Scored:
         vocabulary, sampler = self._vocabulary, self._scores.sampler
         p, cut_by = 0.0, None
         for coin, chance in sampler.coins:
-            odds = sampler.distribution(row.logits, history=history, coin=coin, lexicon=vocabulary)
+            odds = row.distribution(sampler, history, mask, coin)
             p += chance * float(odds.p([token])[0])
             cut_by = cut_by or odds.cut_by(token)
-        favourite = int(row.logits.argmax())
+        favourite = row.favourite
         return Scored(
             id=token,
             piece=vocabulary.piece(token),

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
+from dataclasses import replace
 from itertools import product
 
 from dial import defaults
@@ -11,12 +12,13 @@ from dial.engine.run import Result, Run
 from dial.engine.runner import Runner, feed
 from dial.errors import DialError, InputError
 from dial.judges.panel import Panel, Verdict
-from dial.request.reader import Case
+from dial.request.case import Case
+from dial.request.reader import Reader
 from dial.request.request import Request
-from dial.sampling.sampler import Sampler
+from dial.sampling.seeds import derive_seed
 from dial.studies import measures
 from dial.studies.samples import Place, Sample
-from dial.studies.sweep_report import SweepReport
+from dial.studies.sweep_report import Design, SweepReport
 
 
 def check_size(runs: int) -> None:
@@ -27,6 +29,12 @@ def check_size(runs: int) -> None:
 def check_best_of(best_of: int, samples: int) -> None:
     if not 1 <= best_of <= samples:
         raise InputError(f"--best-of {best_of} needs at least as many --samples, not {samples}.")
+
+
+def reader(base: Request, template: str | None, expect: str | None, check: str | None) -> Reader:
+    return Reader(
+        base, template, same_settings=True, literal={"--expect": expect, "--check": check}
+    )
 
 
 def gather(cases: Iterable[Case], name: str, runs_each: int) -> list[Case]:
@@ -42,20 +50,34 @@ def gather(cases: Iterable[Case], name: str, runs_each: int) -> list[Case]:
     return gathered
 
 
+def with_own_dice(cases: Sequence[Case], samples: int) -> list[Case]:
+    """Prompts count as independent evidence, so none may share dice through an id or a seed."""
+    reseeded, free_from = list(cases), 0
+    seeds = [case.checked().seed for case in cases]
+    for index in sorted(
+        (i for i, seed in enumerate(seeds) if isinstance(seed, int)), key=seeds.__getitem__
+    ):
+        if 0 <= seeds[index] < free_from:
+            case = cases[index]
+            request = case.checked().but(seed=derive_seed(seeds[index], f"line {case.line}"))
+            note = "cases that would share dice, by their ids or seeds, are given their own."
+            reseeded[index] = replace(case, request=request, notes=(*case.notes, note))
+        else:
+            free_from = seeds[index] + samples
+    return reseeded
+
+
 class Sweep:
     def __init__(
         self,
         runner: Runner,
-        cases: Sequence[Case],
-        samplers: Sequence[Sampler],
-        samples: int,
+        design: Design,
         panel: Panel,
-        best_of: int,
         make_run: Callable[[Request], Run],
         is_end: Callable[[int], bool],
     ) -> None:
-        self._runner, self._cases, self._samplers, self._samples = runner, cases, samplers, samples
-        self._panel, self._best_of, self._is_end = panel, best_of, is_end
+        cases = design.cases
+        self._runner, self._design, self._panel, self._is_end = runner, design, panel, is_end
         self._runs = [self._checked_run(case, make_run) for case in cases]
         unjudged = [case for case in cases if not panel.judges(case)]
         if 0 < len(unjudged) < len(cases):
@@ -63,7 +85,7 @@ class Sweep:
                 f'prompt {unjudged[0].id} has no "expect" and others do; add one, or give --expect.'
             )
         self._done: list[Sample] = []
-        self.total = len(cases) * len(samplers) * samples
+        self.total = design.total
 
     def _checked_run(self, case: Case, make_run: Callable[[Request], Run]) -> Run:
         try:
@@ -82,7 +104,7 @@ class Sweep:
                 if isinstance(step, DialError):
                     raise step
                 if step.result:
-                    verdict = self._panel.verdict(self._cases[place.case], step.result)
+                    verdict = self._panel.verdict(self._design.cases[place.case], step.result)
                     judging.append((place, step.result, verdict))
                 while judging and _is_in(judging[0][2]):
                     yield self._record(*judging.popleft())
@@ -91,21 +113,22 @@ class Sweep:
 
     def _planned(self) -> Iterator[tuple[Place, Run]]:
         """Every setting gets its turn before any gets another."""
-        sizes = len(self._runs), self._samples, len(self._samplers)
+        sizes = len(self._runs), self._design.samples, len(self._design.samplers)
         for case, number, setting in product(*map(range, sizes)):
-            run = self._runs[case].sample(self._samplers[setting], number)
+            run = self._runs[case].sample(self._design.samplers[setting], number)
             yield Place(case, setting, number), run
 
     def _record(self, place: Place, result: Result, verdict: Verdict) -> Sample:
         passed = verdict.result() if isinstance(verdict, Future) else verdict
         tokens = result.ids[:-1] if self._is_end(result.ids[-1]) else result.ids
-        sample = Sample(place, self._cases[place.case], result, measures.loops(tokens), passed)
+        sample = Sample(
+            place, self._design.cases[place.case], result, measures.loops(tokens), passed
+        )
         self._done.append(sample)
         return sample
 
     def report(self) -> SweepReport:
-        samples = sorted(self._done, key=lambda sample: sample.place)
-        return SweepReport(samples, self._samplers, self.total, self._best_of, self._panel.timeouts)
+        return SweepReport(self._design, self._done, self._panel.timeouts, self._panel.complaint)
 
 
 def _is_in(verdict: Verdict) -> bool:

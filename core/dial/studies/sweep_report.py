@@ -3,13 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from functools import cached_property
+from itertools import count, takewhile
 from typing import TypeVar
 
 from dial.jsonio import Json
-from dial.request.reader import Case
+from dial.request.case import Case
 from dial.sampling.sampler import Sampler
-from dial.studies import measures
+from dial.studies import ranking
+from dial.studies.ranking import Passes
 from dial.studies.samples import Sample
 
 K = TypeVar("K", bound=Hashable)
@@ -19,16 +21,7 @@ _USUAL_K = 5
 _LISTED = 5
 
 
-@dataclass(frozen=True)
-class Passes:
-    count: int
-    rate: float
-    interval: tuple[float, float] | None
-    """None at temperature 0, where the samples are one observation."""
-    at_k: float
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Row:
     sampler: Sampler
     samples: int
@@ -53,66 +46,83 @@ class Row:
             "commonest": [{"text": text, "count": count} for text, count in self.commonest],
             "passed": passes and passes.count,
             "interval": passes and passes.interval and list(passes.interval),
-            "pass_at": passes and {"1": passes.rate, str(k): passes.at_k},
+            "pass_at": passes and {"1": passes.rate, str(k): passes.at(k)},
         }
+
+
+@dataclass(frozen=True)
+class Design:
+    """What a sweep sets out to do."""
+
+    cases: Sequence[Case]
+    samplers: Sequence[Sampler]
+    samples: int
+    best_of: int
+
+    @property
+    def total(self) -> int:
+        return len(self.cases) * len(self.samplers) * self.samples
 
 
 class SweepReport:
     def __init__(
         self,
-        samples: Sequence[Sample],
-        samplers: Sequence[Sampler],
-        total: int,
-        best_of: int,
-        timeouts: int,
+        design: Design,
+        samples: Iterable[Sample],
+        timeouts: int = 0,
+        complaint: str | None = None,
     ) -> None:
-        self.samples = samples
+        self.design = design
+        self.samples = sorted(samples, key=lambda sample: sample.place)
         """By prompt, then setting, then seed."""
-        self.total = total
         self.timeouts = timeouts
-        self.best_of = best_of
-        self.by_case = _grouped(self.samples, lambda sample: sample.case)
+        self.complaint = complaint
+        """What a failing `check` command first wrote to stderr."""
+        self.k = design.best_of if design.best_of > 1 else min(_USUAL_K, design.samples)
         groups = _grouped(self.samples, lambda sample: sample.place.setting)
-        most = max(Counter((s.case, s.place.setting) for s in self.samples).values(), default=1)
-        self.k = best_of if best_of > 1 else min(_USUAL_K, most)
-        self.rows = [_row(samplers[index], groups[index], self.k) for index in sorted(groups)]
+        self.rows = [
+            _row(design, design.samplers[index], groups[index]) for index in sorted(groups)
+        ]
         self.judged = any(row.passes for row in self.rows)
         self._by_heat = sorted(self.rows, key=lambda row: row.sampler.temp)
 
-    def merit(self, row: Row) -> float:
-        if not row.passes:
-            return 0
-        return round(row.passes.at_k if self.best_of > 1 else row.passes.rate, 12)
-
-    @property
+    @cached_property
     def best(self) -> Row | None:
         """The coolest among equals. None if nothing was judged, or nothing passed."""
-        return max(filter(self.merit, self._by_heat), key=self.merit, default=None)
+        leader = ranking.best([row.passes for row in self._by_heat if row.passes])
+        return next((row for row in self.rows if leader and row.passes is leader), None)
+
+    @cached_property
+    def rivals(self) -> list[Row]:
+        """The settings that the best was not shown to beat."""
+        if not self.best or not (leader := self.best.passes):
+            return []
+        units = self._whole_units()
+        others = [(row, row.passes) for row in self.rows if row is not self.best and row.passes]
+        return [row for row, passes in others if not leader.beats(passes, units)]
+
+    def _whole_units(self) -> list[int]:
+        """Those before the first gap.
+
+        After an interruption, the rest are biased to short answers.
+        """
+        design = self.design
+        several = len(design.cases) > 1
+        done = Counter(s.place.case if several else s.place.number for s in self.samples)
+        whole = len(design.samplers) * (design.samples if several else 1)
+        return list(takewhile(lambda unit: done[unit] == whole, count()))
 
     @property
-    def rivals(self) -> list[Row]:
-        """The settings that these samples cannot tell from the best: their intervals meet."""
-        if not (best := self.best):
-            return []
-        floor = self._range(best)[0]
-        return [row for row in self.rows if row is not best and self._range(row)[1] >= floor]
-
-    def _range(self, row: Row) -> tuple[float, float]:
-        merit = self.merit(row)
-        if not row.passes or not row.passes.interval:
-            return merit, merit
-        low, centre, high = (
-            1 - (1 - rate) ** self.best_of
-            for rate in (row.passes.interval[0], row.passes.rate, row.passes.interval[1])
-        )
-        return merit - (centre - low), merit + (high - centre)
+    def truncated(self) -> float:
+        """The share of samples that hit a limit."""
+        return sum(row.cut_short for row in self.rows) / max(1, len(self.samples))
 
     @property
     def hardest(self) -> list[tuple[Case, int, int]]:
         """The prompts that failed most, each with its passes and samples."""
         scores = [
             (case, sum(bool(sample.passed) for sample in samples), len(samples))
-            for case, samples in self.by_case.items()
+            for case, samples in _grouped(self.samples, lambda sample: sample.case).items()
             if self.judged and case.id is not None
         ]
         failing = (score for score in scores if score[1] < score[2])
@@ -139,7 +149,7 @@ class SweepReport:
         return {"runs": [sample.to_json() for sample in self.samples], **self.summary()}
 
 
-def _row(sampler: Sampler, samples: Sequence[Sample], k: int) -> Row:
+def _row(design: Design, sampler: Sampler, samples: Sequence[Sample]) -> Row:
     results = [sample.result for sample in samples]
     tokens = sum(len(result.ids) for result in results)
     return Row(
@@ -151,19 +161,16 @@ def _row(sampler: Sampler, samples: Sequence[Sample], k: int) -> Row:
         tail=sum(result.tail for result in results) / tokens,
         cut_short=sum(result.cut_short for result in results),
         commonest=Counter(result.text for result in results).most_common(3),
-        passes=None if samples[0].passed is None else _passes(sampler, samples, k),
+        passes=None if samples[0].passed is None else _passes(design, sampler, samples),
     )
 
 
-def _passes(sampler: Sampler, samples: Sequence[Sample], k: int) -> Passes:
-    count = sum(bool(sample.passed) for sample in samples)
-    at_k = fmean(
-        measures.pass_at(k, sum(bool(sample.passed) for sample in group), len(group))
-        for group in _grouped(samples, lambda sample: sample.case).values()
-    )
-    rolled = sampler.temp or (sampler.xtc and sampler.temp_last)
-    interval = measures.interval(count, len(samples)) if rolled else None
-    return Passes(count, count / len(samples), interval, at_k)
+def _passes(design: Design, sampler: Sampler, samples: Sequence[Sample]) -> Passes:
+    outcomes: defaultdict[int, dict[int, bool]] = defaultdict(dict)
+    for sample in samples:
+        outcomes[sample.place.case][sample.place.number] = bool(sample.passed)
+    frozen = not sampler.temp and not (sampler.xtc and sampler.temp_last)
+    return Passes(outcomes, len(design.cases) > 1, frozen, design.best_of)
 
 
 def _grouped(samples: Iterable[Sample], key: Callable[[Sample], K]) -> dict[K, list[Sample]]:

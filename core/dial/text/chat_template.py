@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NoReturn
 
 import jinja2
@@ -55,6 +57,35 @@ class ChatTemplate:
                 f"the chat template is broken at line {error.lineno}: {error.message} "
                 "Use --chat-template or --raw."
             ) from error
+
+    def arranged(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """The messages in a form of which this template drops none."""
+        if messages[0]["role"] == "system" and not self._has_system_role:
+            system, *rest = messages
+            user = rest.pop(0)["content"] if rest and rest[0]["role"] == "user" else ""
+            merged = "\n\n".join(filter(None, [system["content"], user]))
+            messages = [{"role": "user", "content": merged}, *rest]
+        roles = [message["role"] for message in messages]
+        turns = roles[1:] if roles[0] == "system" else roles
+        usual = set(turns[::2]) == {"user"} and set(turns[1::2]) <= {"assistant"}
+        if not usual and (lost := self._dropped(roles)) is not None:
+            raise InputError(
+                f"the chat template would drop message {lost + 1}, from the {roles[lost]}."
+            )
+        return messages
+
+    @cached_property
+    def _has_system_role(self) -> bool:
+        try:
+            return self._dropped(["system", "user"]) != 0
+        except InputError:
+            return False
+
+    def _dropped(self, roles: Sequence[str]) -> int | None:
+        """The first message that leaves no trace, in a conversation with these roles."""
+        probes = [{"role": role, "content": f"probe{n}probe"} for n, role in enumerate(roles)]
+        seen = set(re.findall(r"probe(\d+)probe", self.render(probes, think=False)))
+        return next((n for n in range(len(roles)) if str(n) not in seen), None)
 
     def render(self, messages: Sequence[Message], think: bool) -> str:
         try:

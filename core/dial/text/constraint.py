@@ -1,10 +1,10 @@
-"""What an answer must look like, as plain data. llguidance is imported only when one is made."""
+"""What an answer must look like, as plain data. llguidance is imported only when it is needed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dial import jsonio
+from dial import defaults, jsonio
 from dial.errors import InputError
 
 
@@ -32,12 +32,18 @@ class Constraint:
     @staticmethod
     def choice(labels: Sequence[str]) -> "Constraint":
         """Exactly one of these labels."""
-        from dial.text import grammars
-
-        if isinstance(labels, str) or not labels or not all(labels):
+        if (
+            isinstance(labels, str)
+            or not labels
+            or not all(isinstance(x, str) and x for x in labels)
+        ):
             raise InputError("a choice needs a list of labels, none of them empty.")
         labels = tuple(dict.fromkeys(labels))
-        return Constraint(grammars.from_labels(labels), labels)
+        if len(labels) > defaults.MAX_CHOICES:
+            raise InputError(
+                f"that is {len(labels):,} choices; the limit is {defaults.MAX_CHOICES:,}."
+            )
+        return Constraint(f"start: {' | '.join(map(jsonio.dumps, labels))}", labels)
 
     def to_json(self) -> jsonio.Json:
         return {"grammar": self.grammar, "labels": list(self.labels)}

@@ -1,23 +1,62 @@
 """Constraints in llguidance's own form, checked."""
 
-from collections.abc import Iterable
+import json
+import re
 
-from llguidance import LLMatcher
+from llguidance import LLMatcher, LLParserLimits
 
-from dial import jsonio
 from dial.errors import InputError
+from dial.jsonio import Json
+from dial.text.closing import closed
+
+# Several times llguidance's own, which suit a shared server. They bound the time for one token.
+LIMITS = LLParserLimits(
+    max_items_in_row=50_000,
+    initial_lexer_fuel=50_000_000,
+    step_lexer_fuel=10_000_000,
+    step_max_items=1_000_000,
+    verbose_errors=False,
+)
+_ASCII = {r"\d": "[0-9]", r"\D": "[^0-9]"}
 
 
 def from_regex(pattern: str) -> str:
     return validated(LLMatcher.grammar_from_regex(pattern), "regex")
 
 
-def from_labels(labels: Iterable[str]) -> str:
-    lark = f"start: {' | '.join(map(jsonio.dumps, labels))}"
-    return validated(LLMatcher.grammar_from_lark(lark), "choice")
+def prepared(grammar: str, after_space: bool = False) -> str:
+    """The grammar to follow, given the one that was asked for and is saved.
+
+    Objects are closed to further keys, and a digit is 0 to 9 and not that of any script.
+    """
+    parts = (
+        json.loads(grammar)["grammars"] if grammar.startswith("{") else [{"lark_grammar": grammar}]
+    )
+    main: Json = parts[0]
+    if main.get("json_schema") is not None:
+        main["json_schema"] = closed(main["json_schema"])
+    elif main.get("name") == "regex":
+        main["lark_grammar"] = re.sub(
+            r"\\.", lambda m: _ASCII.get(m[0], m[0]), main["lark_grammar"]
+        )
+    if after_space:
+        main["name"] = "answer"
+        parts.insert(0, {"lark_grammar": 'start: " " @answer'})
+    return json.dumps({"grammars": parts})
+
+
+def explained(problem: str) -> str:
+    """llguidance's complaint, on one line."""
+    if re.search(r"fuel|too (many|big|complex)|max is|limit", problem, re.IGNORECASE):
+        return f"it is past the limit on work for one token ({problem.splitlines()[0]})."
+    return " ".join(problem.split())
+
+
+def problem_with(grammar: str) -> str:
+    return LLMatcher.validate_grammar(prepared(grammar), limits=LIMITS)
 
 
 def validated(grammar: str, what: str) -> str:
-    if problem := LLMatcher.validate_grammar(grammar):
-        raise InputError(f"the {what} cannot be used: {' '.join(problem.split())}")
+    if problem := problem_with(grammar):
+        raise InputError(f"the {what} cannot be used: {explained(problem)}")
     return grammar

@@ -1,22 +1,20 @@
 """Which tokens a constraint allows next, from llguidance."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
+from llguidance import LLMatcher
+from llguidance.llamacpp import lltokenizer_from_vocab
 from numpy.typing import NDArray
 
 from dial.errors import DialError, InputError
 from dial.llama.vocabulary import Vocabulary
-from dial.text.constraint import Constraint
+from dial.text import grammars
 
-if TYPE_CHECKING:
-    from llguidance import LLMatcher
+_REMEMBERED = 256
 
-_REMEMBERED = 128
+Rules = tuple[str, bool]
+"""A grammar, and whether a space comes before the text that it describes."""
 
 
 class Guide:
@@ -28,42 +26,41 @@ class Guide:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._matchers: dict[tuple[Constraint, tuple[int, ...]], LLMatcher] = {}
+        self._tokenizer = lltokenizer_from_vocab(vocabulary.pointer, eos_token=vocabulary.ends)
+        self._matchers: dict[tuple[Rules, tuple[int, ...]], LLMatcher] = {}
 
-    @cached_property
-    def _compile(self) -> Callable[[str], LLMatcher]:
-        from llguidance import LLMatcher, llamacpp  # only a run with a constraint pays for this
-
-        vocabulary = self._vocabulary
-        tokenizer = llamacpp.lltokenizer_from_vocab(vocabulary.pointer, eos_token=vocabulary.ends)
-        return partial(LLMatcher, tokenizer, log_level=0)
-
-    def mask(self, constraint: Constraint, answer: Sequence[int]) -> NDArray[np.bool_]:
-        matcher = self._matcher(constraint, tuple(answer))
+    def mask(self, rules: Rules, answer: Sequence[int]) -> NDArray[np.bool_]:
+        matcher = self._matcher(rules, tuple(answer))
         bits = np.frombuffer(matcher.compute_bitmask(), dtype=np.uint8)
         if matcher.is_error():
             reason = matcher.get_error().partition("\n")[0]
             if "NoExtension" in reason:
                 raise InputError("no text can satisfy the constraint.")
-            raise DialError(f"the constraint cannot be followed: {reason}")
+            raise DialError(f"the constraint cannot be followed: {grammars.explained(reason)}")
         return np.unpackbits(bits, count=self._vocabulary.size, bitorder="little").view(np.bool_)
 
-    def is_finished(self, constraint: Constraint, answer: Sequence[int]) -> bool:
+    def allows(self, rules: Rules, opening: list[int]) -> bool:
+        """Whether an answer can begin with these tokens."""
+        return self._matcher(rules, ()).validate_tokens(opening) == len(opening)
+
+    def is_finished(self, rules: Rules, answer: Sequence[int]) -> bool:
         """Whether nothing but an end token can follow."""
-        allowed = self.mask(constraint, answer)
+        allowed = self.mask(rules, answer)
         return bool(np.count_nonzero(allowed) == allowed[self._vocabulary.ends].sum())
 
-    def _matcher(self, constraint: Constraint, answer: tuple[int, ...]) -> LLMatcher:
-        matcher = self._matchers.pop((constraint, answer), None)
+    def _matcher(self, rules: Rules, answer: tuple[int, ...]) -> LLMatcher:
+        matcher = self._matchers.pop((rules, answer), None)
         if matcher is None and not answer:
-            matcher = self._compile(constraint.grammar)
+            matcher = LLMatcher(
+                self._tokenizer, grammars.prepared(*rules), log_level=0, limits=grammars.LIMITS
+            )
         elif matcher is None:
-            if len(answer) > 1 and (matcher := self._matchers.pop((constraint, answer[:-1]), None)):
+            if len(answer) > 1 and (matcher := self._matchers.pop((rules, answer[:-1]), None)):
                 matcher.consume_token(answer[-1])
             else:
-                matcher = self._matcher(constraint, ()).deep_copy()
+                matcher = self._matcher(rules, ()).deep_copy()
                 matcher.consume_tokens(list(answer))
-        self._matchers[constraint, answer] = matcher
+        self._matchers[rules, answer] = matcher
         if len(self._matchers) > _REMEMBERED:
             del self._matchers[next(iter(self._matchers))]
         return matcher

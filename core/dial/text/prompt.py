@@ -1,10 +1,30 @@
 """A prompt as tokens, with the plan for reading it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from dial.llama.kernels import BLOCK
-from dial.text.stream import Thinking
+from dial.text.reasoning import Part, ReasoningFormat
+
+
+@dataclass(frozen=True)
+class Lead:
+    """How the model's output begins, and what it owes to the prompt."""
+
+    format: ReasoningFormat | None = None
+    """None with no chat template."""
+    reasons: bool = False
+    """Whether reasoning or a marker may well come before the answer."""
+    part: Part = "between"
+    prefill: str | None = None
+    """The answer's opening. It is in the prompt's tokens unless the model `reasons` first."""
+    space: bool = False
+    """Whether a final space was held back for a token to begin with (token healing)."""
+
+    @property
+    def hides_space(self) -> bool:
+        """A raw prompt's space is no part of the answer, as a prefill's is."""
+        return self.space and self.prefill is None
 
 
 @dataclass(frozen=True)
@@ -15,8 +35,11 @@ class Prompt:
     tokens: tuple[int, ...]
     blocks: tuple[int, ...]
     """Where each stretch of `BLOCK` tokens for the fast kernel begins."""
-    raw: bool = True
-    thinking: Thinking = "off"
+    lead: Lead = field(default_factory=Lead)
+
+    @property
+    def raw(self) -> bool:
+        return self.lead.format is None
 
     @staticmethod
     def of(tokens: Sequence[int], opening: int = 0) -> "Prompt":

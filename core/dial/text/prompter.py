@@ -9,8 +9,8 @@ from dial.errors import ContextFull, InputError
 from dial.llama.vocabulary import Vocabulary
 from dial.text.chat_template import ChatTemplate
 from dial.text.messages import Message, checked_messages
-from dial.text.prompt import Prompt
-from dial.text.stream import THINK_OPEN, Thinking
+from dial.text.prompt import Lead, Prompt
+from dial.text.reasoning import THINK
 
 _SAMPLE = 2**19  # characters; tokenising more takes seconds
 _NONCHARACTERS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
@@ -28,8 +28,10 @@ class Prompter:
     """It remembers the last conversation, so that a chat's turn tokenises only what is new."""
 
     def __init__(
-        self, name: str, vocabulary: Vocabulary, template: str | None, context: int
+        self, name: str, vocabulary: Vocabulary, template: str | None, context: int, trained: int
     ) -> None:
+        """`context` is the limit in force, and `trained` the model's own."""
+        self._trained = trained
         self._name = name
         self._vocabulary = vocabulary
         self._source = template
@@ -45,20 +47,19 @@ class Prompter:
         system: str | None = None,
         raw: bool = False,
         think: bool = False,
-        constrained: bool = False,
+        prefill: str | None = None,
+        heal: bool = True,
     ) -> Prompt:
         """A model with no chat template always reads raw."""
-        alone = [{"role": "user", "content": content}] if isinstance(content, str) else content
-        messages = checked_messages(alone)
-        if system is not None and messages[0]["role"] != "system":
-            messages = [{"role": "system", "content": system}, *messages]
-        self.refuse_if_vast("".join(message["content"] for message in messages))
+        for name, text in (("system", system), ("prefill", prefill)):
+            if not isinstance(text, str | None):
+                raise InputError(f"{name} must be text, not {text!r}.")
+        messages = _conversation(content, system)
+        self.refuse_if_vast("".join(message["content"] for message in messages) + (prefill or ""))
         if self._source and not raw:
-            # A constraint must know from the first token whether reasoning comes before it.
-            begin = think and constrained and THINK_OPEN in self._source
-            prompt = self._chat(messages, think and (begin or not constrained), begin)
+            prompt = self._chat(messages, think, prefill or None)
         elif isinstance(content, str) and system is None:
-            prompt = Prompt.of(self._with_bos(self._vocabulary.tokenize(content, control=True)))
+            prompt = self._raw(content, prefill or None, heal)
         else:
             why = "--raw uses none" if raw else f"{self._name} has none; --chat-template gives one"
             raise InputError(
@@ -71,9 +72,12 @@ class Prompter:
 
     def check_fits(self, tokens: int, what: str = "the prompt has", spare: int = 0) -> None:
         if tokens >= self._context + spare:
+            advice = "use a model with a longer context"
+            if tokens < self._trained + spare:
+                advice = f"raise --ctx, which this model allows up to {self._trained:,}"
             raise ContextFull(
                 f"{what} {tokens:,} tokens, and the context of {self._context:,} must hold the "
-                "answer too. Shorten it, or raise --ctx."
+                f"answer too. Shorten it, or {advice}."
             )
 
     def refuse_if_vast(self, text: str) -> None:
@@ -88,23 +92,40 @@ class Prompter:
         bos, eos = (self._vocabulary.piece(token) if token >= 0 else "" for token in ids)
         return ChatTemplate(self._source or "", bos, eos)
 
-    def _chat(self, messages: Sequence[Message], think: bool, begin_thought: bool) -> Prompt:
-        messages = self._defuse(messages)
-        text = self._template.render(messages, think)
-        if begin_thought and not text.rstrip().endswith(THINK_OPEN):
-            text += f"{THINK_OPEN}\n"
-        tokens, opening = self._tokenise(text, text.rfind(messages[-1]["content"].strip()))
-        begun = text.rstrip().endswith(THINK_OPEN)
-        thinking: Thinking = "begun" if begun else "allowed" if think else "off"
-        return replace(Prompt.of(self._with_bos(tokens), opening), raw=False, thinking=thinking)
+    def _raw(self, text: str, prefill: str | None, heal: bool) -> Prompt:
+        text += prefill or ""
+        space = heal and text.endswith(" ") and len(text) > 1
+        if space:
+            text, prefill = text[:-1], prefill and prefill[:-1]
+        tokens = self._with_bos(self._vocabulary.tokenize(text, control=True))
+        return replace(Prompt.of(tokens), lead=Lead(prefill=prefill, space=space))
 
-    def _defuse(self, messages: Sequence[Message]) -> list[Message]:
+    def _chat(self, messages: Sequence[Message], think: bool, prefill: str | None) -> Prompt:
+        messages = self._defuse(self._template.arranged(messages), prefill or "")
+        text, last = self._template.render(messages, think), messages[-1]["content"].strip()
+        last_message = text.rfind(last)
+        lead = self._lead(text[last_message + len(last) :], think)
+        if prefill:
+            lead = replace(lead, prefill=prefill.removesuffix(" "), space=prefill.endswith(" "))
+            text += "" if lead.reasons else self._marked(prefill.removesuffix(" "))
+        tokens, opening = self._tokenise(text, last_message)
+        return replace(Prompt.of(self._with_bos(tokens), opening), lead=lead)
+
+    def _lead(self, ending: str, think: bool) -> Lead:
+        """What the model will begin with, given how the template ends."""
+        ending = ending.rstrip()
+        if ending.endswith(THINK.opens):
+            return Lead(THINK, reasons=True, part="thought")
+        mentioned = any(marker in (self._source or "") for marker in THINK.markers)
+        return Lead(THINK, reasons=(think or mentioned) and THINK.closes[0] not in ending)
+
+    def _defuse(self, messages: Sequence[Message], prefill: str) -> list[Message]:
         """Only the template makes control tokens: a spelling of one in a message stays text.
 
         A mark goes inside each such spelling, so that it matches nothing.
         """
         contents = [message["content"] for message in messages]
-        said = "".join(contents)
+        said = "".join(contents) + prefill
         mark = next((each for each in _NONCHARACTERS if each not in said), "".join(_NONCHARACTERS))
         if mark != self._mark:
             self._mark, self._defused, self._last = mark, {}, _Tokenised()
@@ -149,6 +170,20 @@ class Prompter:
         if self._vocabulary.wants_bos and tokens[:1] != [self._vocabulary.bos]:
             return [self._vocabulary.bos, *tokens]
         return tokens
+
+
+def _conversation(content: str | Sequence[Message], system: str | None) -> list[Message]:
+    messages = checked_messages(
+        [{"role": "user", "content": content}] if isinstance(content, str) else content
+    )
+    if messages[-1]["role"] == "assistant":
+        raise InputError(
+            "the messages end with the assistant's. Give it as `prefill` if the model should go on "
+            "from it, or use --gold assistant if it is the right answer."
+        )
+    if system is not None and messages[0]["role"] == "system":
+        raise InputError('there is both "system" and a system message; give one.')
+    return messages if system is None else [{"role": "system", "content": system}, *messages]
 
 
 def _any_of(spellings: dict[str, int]) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 import jsonschema
 from llguidance import LLMatcher
 
-from dial import jsonio
+from dial import defaults, jsonio
 from dial.errors import InputError
-from dial.text.grammars import validated
+from dial.text.grammars import problem_with, validated
 
 # Free white space would let a hot run fill its tokens with blanks.
 _COMPACT: Any = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
@@ -24,7 +24,14 @@ def to_grammar(schema: object) -> str:
     if not isinstance(schema, dict):
         raise InputError('the schema must be a JSON object, such as {"type": "object"}.')
     nodes = list(_nodes(schema))
-    for place, _, value in nodes:
+    for place, key, value in nodes:
+        if (
+            key == "properties"
+            and isinstance(value, dict)
+            and len(value) > defaults.MAX_SCHEMA_PROPERTIES
+        ):
+            limit = f"the limit is {defaults.MAX_SCHEMA_PROPERTIES:,}"
+            raise InputError(f"the schema has {len(value):,} properties at {place}; {limit}.")
         if place == "$.$schema" and not isinstance(value, str):
             raise InputError(f"the schema is wrong at {place}: it must be text.")
         if isinstance(value, int) and abs(value) > 2**53:  # llguidance would round it
@@ -35,7 +42,7 @@ def to_grammar(schema: object) -> str:
         reason = f"{error.json_path}: {error.message}"
         raise InputError(f"the schema is wrong at {reason}") from error
     grammar = LLMatcher.grammar_from_json_schema(jsonio.dumps(schema), defaults=_COMPACT)
-    if named := _UNSUPPORTED.match(LLMatcher.validate_grammar(grammar)):
+    if named := _UNSUPPORTED.match(problem_with(grammar)):
         culprit = named[named.lastindex or 0]
         for place, key, value in nodes:
             if key == culprit or (key in ("format", "$ref") and str(value).lstrip("#") == culprit):
@@ -43,9 +50,13 @@ def to_grammar(schema: object) -> str:
     return validated(grammar, "schema")
 
 
-def _nodes(node: object, path: str = "$") -> Iterator[tuple[str, object, object]]:
+def _nodes(node: object, path: str = "$", depth: int = 1) -> Iterator[tuple[str, object, object]]:
     """The place, key and value of everything in a JSON document."""
     if isinstance(node, dict | list):
+        if depth > defaults.MAX_SCHEMA_DEPTH:
+            raise InputError(
+                f"the schema is nested past the limit of {defaults.MAX_SCHEMA_DEPTH} levels."
+            )
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
             yield f"{path}.{key}", key, child
-            yield from _nodes(child, f"{path}.{key}")
+            yield from _nodes(child, f"{path}.{key}", depth + 1)

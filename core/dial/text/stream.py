@@ -3,94 +3,64 @@
 import codecs
 from collections.abc import Sequence
 from copy import copy
-from typing import Literal
 
-THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
-Thinking = Literal["off", "allowed", "begun"]
+from dial.text.splitter import Splitter
 
 
-class Until:
-    """Passes text on up to the first marker, holding back whatever could be the start of one."""
+class Stops:
+    """Passes text on up to the first stop string, holding back what could begin one."""
 
-    def __init__(self, markers: Sequence[str]) -> None:
-        self._markers = markers
+    def __init__(self, stops: Sequence[str]) -> None:
+        self._stops = stops
         self.held = ""
-        self.after: str | None = None
+        self.stopped = False
 
     def feed(self, text: str) -> str:
-        if not self._markers:
+        if not self._stops:
             return text
+        if self.stopped:
+            return ""
         text, self.held = self.held + text, ""
-        if found := [(text.index(marker), marker) for marker in self._markers if marker in text]:
-            start, marker = min(found)
-            self.after = text[start + len(marker) :]
-            return text[:start]
+        if found := [text.index(stop) for stop in self._stops if stop in text]:
+            self.stopped = True
+            return text[: min(found)]
         for start in range(len(text)):
-            if any(marker.startswith(text[start:]) for marker in self._markers):
+            if any(stop.startswith(text[start:]) for stop in self._stops):
                 text, self.held = text[:start], text[start:]
                 break
         return text
 
 
 class TextStream:
-    def __init__(self, stop: Sequence[str], thinking: Thinking) -> None:
+    def __init__(self, stops: Sequence[str] = (), splitter: Splitter | None = None) -> None:
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        self._answer = Until(stop)
-        self._thought = Until([THINK_CLOSE])
-        self._opening = "" if thinking != "off" else None
-        self._in_thought = thinking == "begun"
-        self._in_gap = False
+        self._stops = Stops(stops)
+        self.splitter = splitter
         self.text = self.reasoning = ""
 
     def fork(self) -> "TextStream":
         twin = copy(self)
-        twin._characters, twin._answer, twin._thought = (
-            copy(self._characters),
-            copy(self._answer),
-            copy(self._thought),
-        )
+        twin._characters, twin._stops = copy(self._characters), copy(self._stops)
+        twin.splitter = copy(self.splitter)
         return twin
 
     @property
     def stopped(self) -> bool:
-        return self._answer.after is not None
-
-    @property
-    def answering(self) -> bool:
-        return self._opening is None and not self._in_thought
+        return self._stops.stopped
 
     def feed(self, data: bytes) -> tuple[str, str]:
         """The reasoning and the answer that these bytes release."""
-        reasoning, text = self._split(self._characters.decode(data))
-        return self._release(reasoning, self._answer.feed(text))
+        text = self._characters.decode(data)
+        reasoning, text = self.splitter.feed(text) if self.splitter else ("", text)
+        return self._release(reasoning, self._stops.feed(text))
 
     def finish(self) -> tuple[str, str]:
         """Release what was held back. Half a character is dropped."""
-        unsure = self._opening or ""
-        if self._in_thought:
-            return self._release(unsure + self._thought.held, "")
-        return self._release("", self._answer.feed(unsure) + self._answer.held)
+        reasoning, text = self.splitter.finish() if self.splitter else ("", "")
+        return self._release(reasoning, self._stops.feed(text) + self._stops.held)
 
     def _release(self, reasoning: str, text: str) -> tuple[str, str]:
+        reasoning = reasoning if self.reasoning else reasoning.lstrip()
         self.reasoning += reasoning
         self.text += text
-        return reasoning, text
-
-    def _split(self, text: str) -> tuple[str, str]:
-        if self._opening is not None:
-            text = self._opening = self._opening + text
-            if THINK_OPEN.startswith(text.lstrip()):
-                return "", ""
-            self._opening = None
-            if text.lstrip().startswith(THINK_OPEN):
-                text, self._in_thought = text.lstrip().removeprefix(THINK_OPEN), True
-        reasoning = ""
-        if self._in_thought:
-            reasoning = self._thought.feed(text if self.reasoning else text.lstrip())
-            if self._thought.after is None:
-                return reasoning, ""
-            text, self._in_thought, self._in_gap = self._thought.after, False, True
-        if self._in_gap:
-            text = text.lstrip()
-            self._in_gap = not text
         return reasoning, text

@@ -1,0 +1,56 @@
+"""What an answer is held to: a prefill, a space that was held back, and a constraint."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dial.engine.language import Language
+from dial.errors import InputError
+from dial.text.constraint import Constraint
+from dial.text.prompt import Lead
+
+
+class Shape:
+    def __init__(self, language: Language, lead: Lead, constraint: Constraint | None) -> None:
+        self._language, self._space = language, lead.space
+        self._rules = (constraint.grammar, lead.hides_space) if constraint else None
+        self.prefill = tuple(language.vocabulary.continuation(lead.prefill)) if lead.prefill else ()
+        self.forms = None
+        """The labels' spellings, if the constraint is a choice."""
+        opening = (lead.prefill or "") + (" " if lead.space else "")
+        if constraint and constraint.labels:
+            self.forms = language.forms(constraint.labels, opening)
+        if constraint and lead.prefill is not None and not self._can_begin(opening):
+            raise InputError(
+                f"no answer that begins with the prefill {opening!r} fits the constraint."
+            )
+
+    def _can_begin(self, opening: str) -> bool:
+        if self.forms is not None or not self._rules:
+            return bool(self.forms)
+        return self._language.guide.allows(
+            self._rules, self._language.vocabulary.continuation(opening)
+        )
+
+    def mask(self, answer: Sequence[int]) -> NDArray[np.bool_] | None:
+        """The tokens that may follow the answer so far; None if any may."""
+        if len(answer) < len(self.prefill):
+            return self.only(self.prefill[len(answer)])
+        mask = self._language.guide.mask(self._rules, answer) if self._rules else None
+        if self._space and len(answer) == len(self.prefill):
+            spaced = self._language.vocabulary.spaced
+            return spaced if mask is None else mask & spaced
+        return mask
+
+    def minds(self, answer: Sequence[int]) -> bool:
+        """Whether anything after this answer is still held to the shape."""
+        return bool(self._rules) or len(answer) <= len(self.prefill)
+
+    def only(self, token: int) -> NDArray[np.bool_]:
+        mask = np.zeros(self._language.vocabulary.size, dtype=np.bool_)
+        mask[token] = True
+        return mask
+
+    def is_finished(self, answer: Sequence[int]) -> bool:
+        return bool(self._rules and self._language.guide.is_finished(self._rules, answer))

@@ -1,0 +1,58 @@
+"""What some scores from 0 to 1 say about their true mean, with no assumption about its spread.
+
+The method is Gaffke's (2005; Learned-Miller and Thomas, 2019). Give the scores random weights,
+even over the simplex, together with one unseen score that is as bad as can be; the chance that the
+weighted mean then falls to some level is a p-value for that level. On passes and failures this is
+Clopper and Pearson's interval, and on their paired differences the exact McNemar test.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+RISK = 0.05
+
+
+def interval(scores: Iterable[float]) -> tuple[float, float]:
+    """It holds the true mean 95% of the time, or more."""
+    counts = Counter(scores)
+    return _lower_bound(counts), 1 - _lower_bound({1 - score: n for score, n in counts.items()})
+
+
+def is_ahead(differences: Iterable[float], risk: float = RISK) -> bool:
+    """Whether one setting beats another, given the differences between their paired scores.
+
+    The test is two-sided, which pays for having picked the leader from among any number of
+    settings (Hung and Fithian, 2019).
+    """
+    return _doubt(Counter(differences), level=0, worst=-1) <= risk / 2
+
+
+def _lower_bound(counts: Mapping[float, int]) -> float:
+    low, high = 0.0, 1.0
+    for _ in range(24):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _doubt(counts, middle, worst=0) <= RISK / 2 else (low, middle)
+    return low
+
+
+def _doubt(counts: Mapping[float, int], level: float, worst: float) -> float:
+    """The p-value for a true mean of `level` or less.
+
+    The weights can be taken as exponential. The sums above and below the level are then each close
+    to a gamma variable, and exactly one if their terms are equal.
+    """
+    from scipy.special import betainc  # only a judged sweep pays for the import
+
+    above = [(score - level, n) for score, n in counts.items() if score > level]
+    below = [(level - score, n) for score, n in (*counts.items(), (worst, 1)) if score < level]
+    if not above:
+        return 1.0
+    (shape_above, scale_above), (shape_below, scale_below) = _gamma(above), _gamma(below)
+    return float(betainc(shape_above, shape_below, scale_below / (scale_above + scale_below)))
+
+
+def _gamma(terms: list[tuple[float, int]]) -> tuple[float, float]:
+    """The shape and scale with the mean and variance of this weighted sum of exponentials."""
+    mean = sum(weight * n for weight, n in terms)
+    variance = sum(weight**2 * n for weight, n in terms)
+    return mean**2 / variance, variance / mean
