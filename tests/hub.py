@@ -11,6 +11,8 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repositories, self.gated, self.requests = {}, set(), []
+        self.broken = set()
+        """Files whose next download stops halfway."""
         self.flowing = threading.Event()
         self.flowing.set()
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -35,11 +37,21 @@ class Handler(BaseHTTPRequestHandler):
         elif not file:
             info = {"id": repo, "siblings": [{"rfilename": name} for name in files]}
             self.answer(200, json.dumps(info).encode())
-        elif repo in hub.gated:
+        elif repo in hub.gated or file in hub.gated:
             self.answer(403, b"", {"X-Error-Code": "GatedRepo"})
         else:
             etag = hashlib.sha256(files[file]).hexdigest()
-            self.answer(200, files[file], {"ETag": f'"{etag}"', "X-Repo-Commit": "a" * 40})
+            self.send_file(file, files[file], {"ETag": f'"{etag}"', "X-Repo-Commit": "a" * 40})
+
+    def send_file(self, name, data, headers):
+        if start := int(self.headers.get("Range", "bytes=0-")[6:-1]):
+            self.server.requests.append(("RANGE", name))
+            self.answer(206, data[start:], headers)
+        elif self.command == "GET" and name in self.server.broken:
+            self.server.broken.remove(name)
+            self.answer(200, data[: len(data) // 2], headers | {"Content-Length": len(data)})
+        else:
+            self.answer(200, data, headers)
 
     do_HEAD = do_GET
 

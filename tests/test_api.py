@@ -102,6 +102,8 @@ def test_a_request_survives_json():
         (lambda m: m.sweep([], SAMPLERS), "no prompts"),
         (lambda m: m.sweep("go", SAMPLERS, judge="yes"), "function"),
         (lambda m: m.sweep("go", SAMPLERS, seed=-1), "seed"),
+        (lambda m: m.sweep("go", SAMPLERS, judge=lambda text: (False, "why")), "True or False"),
+        (lambda m: m.sweep("go", SAMPLERS, schema={}), "'schema' is not an option"),
         (lambda m: m.odds("go", SAMPLERS, budget=0), "budget"),
         (lambda m: m.odds("go", [Sampler(bias={9999: 1})]), "9999"),
         (lambda m: m.score(["a", ""]), "empty"),

@@ -4,7 +4,7 @@ import re
 import jsonschema
 import pytest
 
-from dial import Constraint, Model
+from dial import Constraint, Model, Sampler
 from harness import dial, load
 
 SCHEMA = {
@@ -76,6 +76,68 @@ def test_an_object_that_lists_its_properties_has_no_others(coin, schema, good, b
         assert (accepts(engine, schema, good), accepts(engine, schema, bad)) == (True, False)
 
 
+def tagged(kind):
+    return {"type": "object", "properties": {"kind": {"const": kind, "default": kind}}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"oneOf": [tagged("cat"), tagged("dog")], "discriminator": {"propertyName": "kind"}},
+        {
+            "anyOf": [
+                {"type": "integer", "maximum": 9, "minimum": 0},
+                {"type": "string", "pattern": r"^(?!^[-+.]*$)\d*$"},
+            ]
+        },
+        {"type": "string", "format": "uuid4"},
+        {"type": "string", "format": "password", "maxLength": 4, "writeOnly": True},
+        {"type": "integer", "minimum": 0, "maximum": 2**63 - 1},
+    ],
+)
+def test_pydantics_field_types_are_followed(random_path, schema):
+    with Model.load(random_path) as model:
+        for result in model.compare(
+            "go", [Sampler(temp=2)], 8, 1, constraint=Constraint.schema(schema)
+        ).results:
+            jsonschema.validate(json.loads(result.text), schema)
+
+
+@pytest.mark.parametrize(
+    ("grammar", "pattern"),
+    [
+        ('root ::= word "s" # a plural\nword ::= [p-s]{1,3}', "[p-s]{1,3}s"),
+        ('root ::= "(" root ")" | "x"', r"\(*x\)*"),
+        (
+            'root ::= item ("," item){1,2}\nitem ::= "[" item "]" | [0-9]',
+            r"[][0-9]+(,[][0-9]+){1,2}",
+        ),
+    ],
+)
+def test_a_gbnf_grammar_is_followed(random_path, tmp_path, grammar, pattern):
+    (tmp_path / "g.gbnf").write_text(grammar)
+    words = [
+        "-m",
+        random_path,
+        "go",
+        "--grammar",
+        tmp_path / "g.gbnf",
+        "--temp",
+        "inf",
+        "--top-p",
+        1,
+        "--seed",
+        1,
+    ]
+    texts = {
+        run["text"]
+        for run in dial("compare", *words, "--samples", 40, "--format", "json").json["runs"]
+    }
+    assert len(texts) > 3
+    assert all(re.fullmatch(pattern, text) and text.count("(") == text.count(")") for text in texts)
+    assert min(map(len, texts)) <= 3
+
+
 def test_a_digit_is_not_that_of_another_script(model_with):
     model = model_with({b"o": {"٣".encode(): 0.9, b"3": 0.1}})
     assert dial("generate", "-m", model, "go", "--regex", r"[\d]", "--temp", 0).stdout == "3\n"
@@ -123,6 +185,9 @@ def test_a_schema_at_the_depth_limit_works(coin):
         (["--schema", '{"const": 9007199254740993}'], "$.const"),
         (["--schema", '{"$schema": 5}'], "$.$schema"),
         (["--schema", "absent.json"], "absent.json"),
+        (["--schema", '{"name": "string"}'], "allows any JSON"),
+        (["--schema", '{"items": {"type": "string", "pattern": "(?=a)"}}'], "$.items.pattern"),
+        (["--grammar", "root ::= missing"], "missing"),
         (["--regex", "a(b"], "unclosed group"),
         (["--regex", "a", "--choice", "a"], "only one"),
     ],

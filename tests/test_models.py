@@ -100,6 +100,77 @@ def test_ctrl_c_while_downloading_leaves_nothing(hub, home):
     assert [p for p in (home / "dial").rglob("*") if p.is_file() and p.suffix != ".lock"] == []
 
 
+def test_a_files_address_works_and_is_then_at_hand(hub):
+    address = "https://huggingface.co/acme/Tiny-GGUF/blob/main/tiny-Q4_K_M.gguf"
+    assert say(address).stdout == say(address).stdout == "four\n"
+    assert len(hub.downloads) == 1
+
+
+def test_a_download_that_breaks_goes_on(hub):
+    names = [f"big-0000{n}-of-00002.gguf" for n in (1, 2)]
+    hub.repositories["acme/Big"] = dict.fromkeys(names, b"GGUF" + bytes(24 * 2**20))
+    hub.broken.add(names[0])
+    hub.gated.add(names[1])
+    dial("models", "pull", "acme/Big").fails(1, "gated")
+    assert ("RANGE", names[0]) in hub.requests
+    hub.gated.clear()
+    hub.requests.clear()
+    assert dial("models", "pull", "acme/Big").code == 0
+    assert [path.rpartition("/")[2] for path in hub.downloads] == names[1:]
+
+
+def ollama(home, model, **layers):
+    """Store a model as Ollama does, and return its name."""
+    store = home / ".ollama/models"
+    manifest = store / "manifests/registry.ollama.ai/library/tiny/latest"
+    for folder in (manifest.parent, store / "blobs"):
+        folder.mkdir(parents=True, exist_ok=True)
+    blobs = {"model": model.read_bytes()} | {kind: text.encode() for kind, text in layers.items()}
+    for kind, data in blobs.items():
+        (store / "blobs" / f"sha256-{kind}").write_bytes(data)
+    listed = [
+        {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{kind}"}
+        for kind in blobs
+    ]
+    manifest.write_text(json.dumps({"layers": listed}))
+    return "ollama:tiny"
+
+
+def test_an_ollama_models_system_message_and_parameters_apply(home, coin):
+    name = ollama(
+        home,
+        coin,
+        system="Be brief.",
+        params='{"temperature": 0.2, "repeat_last_n": 9, "stop": ["x"]}',
+    )
+    theirs = dial("generate", "-m", name, "go", "--recommended", "--format", "json").json
+    assert (theirs["settings"]["temp"], theirs["settings"]["penalty_window"]) == (0.2, 9)
+    ours = dial("generate", "-m", coin, "go", "--system", "Be brief.", "--format", "json").json
+    assert theirs["prompt_tokens"] == ours["prompt_tokens"]
+    say("tiny").fails(2, name)
+
+
+def test_an_ollama_model_is_never_continued_raw_unasked(home, model_saying):
+    model = model_saying("ok", template=None, after=b"o")
+    name = ollama(home, model, template="[INST] {{ .Prompt }} [/INST]")
+    say(name).fails(2, "--chat-template", "--raw")
+    assert dial("generate", "-m", name, "go", "--raw").stdout == "ok\n"
+    assert say(ollama(home, model, template="{{ .Prompt }}")).stdout == "ok\n"
+    say(ollama(home, model, adapter="lora")).fails(2, "adapter")
+
+
+def test_a_blob_that_only_ollama_can_load_gets_advice(home, model_saying):
+    say(ollama(home, model_saying(architecture="gptoss"))).fails(2, "gptoss", "huggingface.co")
+
+
+def test_lm_studio_is_found_through_its_pointer(home, model_saying, tmp_path):
+    (folder := tmp_path / "moved/models/acme").mkdir(parents=True)
+    shutil.copy(model_saying("found"), folder / "t.gguf")
+    home.mkdir()
+    (home / ".lmstudio-home-pointer").write_text(f"{tmp_path / 'moved'}\n")
+    assert say("lmstudio:acme/t").stdout == "found\n"
+
+
 def test_list_info_path_and_rm(hub, coin):
     path = dial("models", "pull", "acme/Tiny-GGUF").stdout
     assert dial("models", "path", "acme/Tiny-GGUF").stdout == path

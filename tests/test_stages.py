@@ -22,6 +22,8 @@ STAGES = [
     {"dry": 2, "dry_base": 1.2, "dry_length": 1, "dry_window": 30},
     {"top_n_sigma": 1.5},
     {"top_k": 40},
+    {"dynatemp": 0.5},
+    {"dynatemp": 1.5, "dynatemp_exp": 0.4, "top_k": 20},
     {"typical": 0.6},
     {"top_p": 0.8},
     {"min_p": 0.05},
@@ -46,7 +48,7 @@ def native(s, logits, history, vocabulary):
         lib.llama_sampler_init_top_p(s.top_p, 1),
         lib.llama_sampler_init_min_p(s.min_p, 1),
         lib.llama_sampler_init_xtc(s.xtc, s.xtc_threshold, 1, 0),
-        lib.llama_sampler_init_temp(s.temp),
+        lib.llama_sampler_init_temp_ext(s.temp, s.dynatemp, s.dynatemp_exp),
         lib.llama_sampler_init_dist(0),
     ):
         for token in history:
@@ -169,6 +171,26 @@ def test_with_nothing_recommended_nothing_changes(coin):
         True,
         Sampler().to_json(),
     )
+
+
+def test_the_table_shows_the_dynamic_temperature(coin):
+    words = [
+        "generate",
+        "-m",
+        coin,
+        "go",
+        "--temp",
+        0.5,
+        "--dynatemp",
+        0.5,
+        "--top-k",
+        2,
+        "--temp-last",
+        "-n",
+        1,
+    ]
+    assert dial(*words, "--format", "jsonl").lines[0]["temp"] == pytest.approx(0.811, abs=1e-3)
+    assert "T 0.81" in dial(*words, "--live").stderr
 
 
 def test_a_bias_can_be_compared(coin):

@@ -28,9 +28,13 @@ def table_model(
     sentencepiece=False,
     **options,
 ):
-    """`table[a][b]` is the probability that token `b` follows token `a`."""
+    """`table[a][b]` is the probability that token `b` follows token `a`.
+
+    `special` maps further tokens to their `gguf.TokenType`.
+    """
     named = [token for before, row in table.items() for token in (before, *row)]
-    vocabulary = list(dict.fromkeys([*BASE, *named]))
+    special = options.pop("special", {})
+    vocabulary = list(dict.fromkeys([*BASE, *special, *named]))
     width = -(-len(vocabulary) // 64) * 64
     logits = np.full((len(vocabulary), width), IMPOSSIBLE)
     for column, before in enumerate(vocabulary):
@@ -43,7 +47,10 @@ def table_model(
         **_attention_layer(0, width, np.zeros),
     }
     writer = _writer(path, options.pop("architecture", "llama"), context, width, 1, **options)
-    (_add_sentencepiece if sentencepiece else _add_byte_pairs)(writer, vocabulary)
+    if sentencepiece:
+        _add_sentencepiece(writer, vocabulary)
+    else:
+        _add_byte_pairs(writer, vocabulary, special)
     _add_specials(writer, vocabulary, template, bos)
     for key, value in (metadata or {}).items():
         if isinstance(value, list):
@@ -53,10 +60,11 @@ def table_model(
     return _finish(writer, tensors, path)
 
 
-def random_model(path, kind="llama", quant="Q8_0", long_rope=None):
-    """`kind` is llama, gemma2 (a sliding window) or mamba (recurrent).
+def random_model(path, kind="llama", quant="Q8_0", long_rope=None, window=16, odd_one=None):
+    """`kind` is llama, gemma2 (a sliding window), mamba (recurrent), lfm2 (hybrid) or moe.
 
     `long_rope` is the context size past which the model encodes positions in another way.
+    `odd_one` names a tensor to keep in F32.
     """
     random, width, layers = np.random.default_rng(0), 128, 2
 
@@ -64,19 +72,27 @@ def random_model(path, kind="llama", quant="Q8_0", long_rope=None):
         return random.normal(0, 1.5 / shape[-1] ** 0.5, shape)
 
     tensors = {"token_embd": noise((len(BASE), width)) * 3, "output_norm": np.ones(width)}
-    writer = _writer(path, kind, 4096, width, layers)
+    writer = _writer(path, "llama" if kind == "moe" else kind, 32_768, width, layers)
     for layer in range(layers):
-        make = _mamba_layer if kind == "mamba" else _attention_layer
+        make = {"mamba": _mamba_layer, "lfm2": _hybrid_layer, "moe": _expert_layer}.get(
+            kind, _attention_layer
+        )
         tensors |= make(layer, width, noise)
         if kind == "gemma2":
             norms = ("post_attention_norm", "post_ffw_norm")
             tensors |= {f"blk.{layer}.{norm}": np.ones(width) for norm in norms}
+    if kind == "lfm2":
+        writer.add_shortconv_l_cache(3)
+        tensors["token_embd_norm"] = tensors.pop("output_norm")
+    if kind == "moe":
+        writer.add_expert_count(4)
+        writer.add_expert_used_count(2)
     if long_rope:
         writer.add_rope_scaling_type(gguf.RopeScalingType.LONGROPE)
         writer.add_rope_scaling_orig_ctx_len(long_rope)
         tensors |= {"rope_factors_short": np.ones(32), "rope_factors_long": np.full(32, 8.0)}
     if kind == "gemma2":
-        writer.add_sliding_window(16)
+        writer.add_sliding_window(window)
     else:
         tensors["output"] = noise((len(BASE), width))
         tensors["output"][256:259] = 0  # so that it seldom ends
@@ -88,9 +104,9 @@ def random_model(path, kind="llama", quant="Q8_0", long_rope=None):
         quant = None
     else:
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
-    _add_byte_pairs(writer, BASE)
+    _add_byte_pairs(writer, BASE, {})
     _add_specials(writer, BASE, CHATML, bos=False)
-    return _finish(writer, tensors, path, quant)
+    return _finish(writer, tensors, path, quant, odd_one)
 
 
 def _attention_layer(layer, width, fill):
@@ -105,6 +121,24 @@ def _attention_layer(layer, width, fill):
     }
     norms = {f"blk.{layer}.{name}": np.ones(width) for name in ("attn_norm", "ffn_norm")}
     return norms | {f"blk.{layer}.{name}": fill(shape) for name, shape in shapes.items()}
+
+
+def _hybrid_layer(layer, width, fill):
+    """A short convolution in the first layer, and attention in the others."""
+    tensors = _attention_layer(layer, width, fill)
+    if layer:
+        return tensors | {f"blk.{layer}.attn_{x}_norm": np.ones(64) for x in "qk"}
+    shapes = {"conv": (width, 3), "in_proj": (3 * width, width), "out_proj": (width, width)}
+    kept = {name: each for name, each in tensors.items() if "ffn" in name or "norm" in name}
+    return kept | {f"blk.0.shortconv.{name}": fill(shape) for name, shape in shapes.items()}
+
+
+def _expert_layer(layer, width, fill):
+    tensors = _attention_layer(layer, width, fill)
+    for part in ("gate", "up", "down"):
+        shape = tensors.pop(f"blk.{layer}.ffn_{part}").shape
+        tensors[f"blk.{layer}.ffn_{part}_exps"] = fill((4, *shape))
+    return tensors | {f"blk.{layer}.ffn_gate_inp": fill((4, width))}
 
 
 def _mamba_layer(layer, width, fill):
@@ -133,20 +167,23 @@ def _writer(path, architecture, context, width, layers, **options):
     writer.add_feed_forward_length(32)
     if architecture != "mamba":
         writer.add_head_count(width // 64)
-        writer.add_head_count_kv(1)
+        writer.add_head_count_kv([0, 1] if architecture == "lfm2" else 1)
     writer.add_layer_norm_rms_eps(1e-12)
     return writer
 
 
-def _add_byte_pairs(writer, vocabulary):
+def _add_byte_pairs(writer, vocabulary, special):
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     hidden = [byte for byte in range(256) if byte not in printable]
     letter = {b: chr(b) for b in printable} | {b: chr(256 + i) for i, b in enumerate(hidden)}
     kinds = gguf.TokenType
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(["".join(letter[byte] for byte in token) for token in vocabulary])
-    writer.add_token_types([kinds.CONTROL if t in CONTROL else kinds.NORMAL for t in vocabulary])
+    special = dict.fromkeys(CONTROL, kinds.CONTROL) | special
+    writer.add_token_list(
+        [t.decode() if t in special else "".join(map(letter.get, t)) for t in vocabulary]
+    )
+    writer.add_token_types([special.get(token, kinds.NORMAL) for token in vocabulary])
     writer.add_token_merges([f"{letter[0]} {letter[0]}"])  # llama.cpp wants at least one merge
 
 
@@ -177,10 +214,11 @@ def _add_specials(writer, vocabulary, template, bos):
         writer.add_chat_template(template)
 
 
-def _finish(writer, tensors, path, quant=None):
+def _finish(writer, tensors, path, quant=None, odd_one=None):
     for name, tensor in tensors.items():
+        quantised = quant and tensor.ndim > 1 and tensor.shape[-1] % 32 == 0 and name != odd_one
         name += "" if name.endswith(("bias", "ssm_a", "ssm_d")) else ".weight"
-        kind = gguf.GGMLQuantizationType[quant if quant and tensor.ndim == 2 else "F32"]
+        kind = gguf.GGMLQuantizationType[quant if quantised else "F32"]
         writer.add_tensor(name, gguf.quantize(tensor.astype(np.float32), kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -1,5 +1,6 @@
 """The Typer application, and the one place where an error becomes a line and an exit code."""
 
+import re
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -12,6 +13,23 @@ from dial_cli.options.groups import Command, expanded
 from dial_cli.terminal import streams
 
 COMMANDS = ("generate", "compare", "sweep", "odds", "score", "explore", "chat", "batch", "models")
+_ELSEWHERE = {  # Ollama's commands
+    "run": "chat -m MODEL` or `dial generate -m MODEL PROMPT",
+    "show": "models info",
+    **{name: f"models {name}" for name in ("list", "pull", "rm")},
+}
+_OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
+
+
+def _is_for_generate(arguments: list[str]) -> bool:
+    """Whether they begin with a prompt or its options. A plain word may be a misspelt command."""
+    first = arguments[0] if arguments else "generate"
+    plain = re.fullmatch("[a-z-]*", first) and not first.startswith("-")
+    return (
+        not plain
+        and first not in _OWN_OPTIONS
+        and not {first.lower(), *arguments[1:]} & set(COMMANDS)
+    )
 
 
 def _show_version(wanted: bool) -> None:
@@ -49,12 +67,16 @@ def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
+    if _is_for_generate(arguments):
+        arguments = ["generate", *arguments]
     named = tuple(name for name in COMMANDS if [name] == arguments[:1])
     app = build(named or COMMANDS)  # building the others would only slow the start
     try:
         if sys.stdout is None:
             raise DialError("stdout is closed.")
         streams.be_quiet(False)
+        if arguments and not named and (advice := _ELSEWHERE.get(arguments[0])):
+            raise InputError(f"there is no `dial {arguments[0]}`. Use `dial {advice}`.")
         return int(app(arguments or ["--help"], prog_name="dial", standalone_mode=False) or 0)
     except typer.TyperException as error:
         command = " ".join(["dial", *named])

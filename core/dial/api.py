@@ -45,6 +45,8 @@ class Model:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.name = engine.loading.name
+        self.notes = engine.notes
+        """What a user should hear about how it was loaded."""
         self.has_chat_template = bool(engine.chat_template)
 
     @classmethod
@@ -101,7 +103,7 @@ class Model:
         """Write with each sampler, on the same dice."""
         samplers = self._grid(samplers, samples)
         compare.check_size(len(samplers) * samples)
-        run = self._run(_request(prompt, defaults.COMPARE_TOKENS).but(seed, **options))
+        run = self._run(_request(prompt, self.usual_limit(options)).but(seed, **options))
         runs = [run.sample(sampler, number) for sampler in samplers for number in range(samples)]
         return conduct(Compare(self._engine.scheduler(candidates, fair=True), runs), progress)
 
@@ -127,15 +129,17 @@ class Model:
         sweep.check_best_of(best_of, samples)
         panel = Panel(expect, judge, check, check_timeout)
         if are_cases(prompt_or_cases):
-            base = _request("", defaults.COMPARE_TOKENS).but(seed, **options)
+            base = _request("", self.usual_limit(options)).but(seed, **options)
             reader = sweep.reader(base, template, expect, check)
             cases = reader.from_all(cast(Cases, prompt_or_cases))
         elif template is None:
-            request = _request(cast(Asked, prompt_or_cases), defaults.COMPARE_TOKENS)
+            request = _request(cast(Asked, prompt_or_cases), self.usual_limit(options))
             cases = iter([Case(1, None, request.but(seed, **options))])
         else:
             raise InputError("a template is filled from cases, and this is one prompt.")
         gathered = sweep.gather(cases, "the list of cases", len(samplers) * samples)
+        if are_cases(prompt_or_cases):
+            gathered = [case.but(max_tokens=self.usual_limit(options)) for case in gathered]
         design = Design(sweep.with_own_dice(gathered, samples), samplers, samples, best_of)
         is_end = self._engine.language.vocabulary.is_end
         with self._runner(ray) as where:
@@ -154,7 +158,7 @@ class Model:
     ) -> Odds:
         """The likeliest whole answers, with each one's probability under each sampler."""
         engine, samplers = self._engine, self._grid(samplers)
-        start = engine.state(self._run(_request(prompt, defaults.ODDS_TOKENS).but(**options)))
+        start = engine.at_answer(self._run(_request(prompt, defaults.ODDS_TOKENS).but(**options)))
         search = Search(
             engine.tree,
             engine.language.vocabulary,
@@ -180,7 +184,11 @@ class Model:
         if system is not None and prompt is None:
             raise InputError("--system needs a --prompt.")
         engine, texts = self._engine, [texts] if isinstance(texts, str) else texts
-        before = None if prompt is None else self.prompt(prompt, system=system, raw=raw)
+        before = (
+            None
+            if prompt is None
+            else engine.at_answer(self._run(Request(prompt, system=system, raw=raw)))
+        )
         sampler = engine.check(sampler or Sampler())
         scoring = Scoring(
             engine.tree, engine.language.vocabulary, engine.prompter, texts, before, sampler
@@ -212,9 +220,20 @@ class Model:
         """Read a prompt through a file that keeps its KV cache, for this process and the next."""
         self._engine.read_through(self.prompt(prompt), Path(path))
 
+    def usual_limit(self, options: Options) -> int:
+        """The token limit of `compare` and `sweep`, which by default leaves room to reason."""
+        reasons = not options.get("raw") and self._engine.prompter.will_reason(
+            bool(options.get("think"))
+        )
+        return options.get("max_tokens", defaults.TOKENS if reasons else defaults.COMPARE_TOKENS)
+
     def check(self, sampler: Sampler) -> Sampler:
         """Return the sampler if this model can serve its bias."""
         return self._engine.check(sampler)
+
+    def recommended(self) -> dict[str, float]:
+        """The sampler settings that come with the model."""
+        return self._engine.recommended()
 
     def facts(self) -> Json:
         """What `dial models info` shows."""

@@ -4,6 +4,7 @@ MODEL = "smollm2-360m"
 CANDIDATES = 10
 
 TOKENS = 2048
+NO_LIMIT = 2**31 - 1  # what -n -1 means: the context is the limit
 COMPARE_TOKENS = 128
 ODDS_TOKENS = 24
 

@@ -98,6 +98,10 @@ def checked(text: str, name: str) -> str:
             f"{name} holds NUL bytes: it is a binary file, "
             "or UTF-16 with no byte-order mark (--encoding utf-16le)."
         )
+    return encodable(text, name)
+
+
+def encodable(text: str, name: str) -> str:
     if bad := _UNDECODED.search(text):
         raise InputError(
             f"{name} is not valid UTF-8 at character {bad.start() + 1:,}; "

@@ -35,7 +35,7 @@ def compare(
     """
     grid = sampling.grid(defaults.COMPARE_TEMPS if samples == 1 else None)
     check_size(grid.size * samples)
-    request = source.request(given, seed, defaults.COMPARE_TOKENS)
+    request = source.request(given, seed)
 
     def conclude(comparison: Comparison) -> None:
         if display.on_screen or display.format is Format.JSON:
@@ -50,6 +50,7 @@ def compare(
         model_options.load() as model,
         reports.following(watching_columns(display), conclude) as progress,
     ):
+        request = request.but(max_tokens=model.usual_limit(given))
         source.warm(model, request)
         comparison = model.compare(
             request, grid.samplers(model), samples, candidates=display.table_size, progress=progress

@@ -88,17 +88,19 @@ def sweep(
     check_size(grid.size * samples)
     check_best_of(best_of, samples)
     Panel(expect, None, check, check_timeout)  # refuses a bad one before the model loads
+    if not prompts and template is not None:
+        raise InputError("--template fills in the lines of --prompts; give that too.")
+    request = Request(str(prompts)).but(seed, **given) if prompts else source.request(given, seed)
     if prompts:
-        request = Request(str(prompts), max_tokens=defaults.COMPARE_TOKENS).but(seed, **given)
         cases = _cases(
-            prompts, source, reader(request, template, expect, check), grid.size * samples
+            prompts,
+            source,
+            reader(request, template, expect, check),
+            grid.size * samples,
         )
         pasteable = Pasteable.for_cases(prompts, cases, source.encoding, template)
-    elif template is None:
-        request, cases = source.request(given, seed, defaults.COMPARE_TOKENS), []
-        pasteable = Pasteable.for_prompt(source, str(request.prompt))
     else:
-        raise InputError("--template fills in the lines of --prompts; give that too.")
+        cases, pasteable = [], Pasteable.for_prompt(source, str(request.prompt))
 
     def conclude(report: SweepReport) -> None:
         command = (
@@ -113,6 +115,7 @@ def sweep(
         reports.following(_progress(format), conclude) as progress,
         streams.reserved(),
     ):
+        request = request.but(max_tokens=model.usual_limit(given))
         source.warm(model, request)
         report = model.sweep(
             cases or request,
@@ -124,6 +127,7 @@ def sweep(
             best_of=best_of,
             ray=ray,
             progress=progress,
+            max_tokens=request.max_tokens,
         )
     conclude(report)
 

@@ -4,15 +4,17 @@ A group is a dataclass of options, or a function of them that `MadeBy` names.
 """
 
 import inspect
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
 from typing import Any, get_args
 
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 from typer.models import OptionInfo
 
 from dial.errors import InputError
+from dial_cli.options.foreign import translated
 
 _TEXTS = ("TEXT", "FILE", "FILE_OR_JSON", "REGEX", "COMMAND", "FIELD")
 
@@ -25,13 +27,26 @@ class MadeBy:
 
 
 class Command(TyperCommand):
-    """Refuses a second text for an option that takes one, where the parser would drop the first."""
+    """Takes other tools' spellings, and refuses what the parser would drop or not explain."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        options = [each for each in self.get_params(ctx) if isinstance(each, TyperOption)]
+        takes_value = {
+            name: not each.is_flag
+            for each in options
+            for name in (*each.opts, *each.secondary_opts)
+        }
+        args = list(translated(args, takes_value))
+        values, extra, given = self.make_parser(ctx).parse_args(args=list(args))
         for option, times in Counter(given).items():
             if times > 1 and option.metavar in _TEXTS and not option.multiple:
                 raise InputError(f"{option.opts[0]} was given {times} times, and takes one value.")
+        if extra and (first := values.get("prompt")) and not ctx.resilient_parsing:
+            whole = shlex.quote(" ".join([first, *extra]))
+            raise InputError(
+                f"a prompt of several words needs quotes: {whole}. For a second value, repeat its "
+                f"option."
+            )
         return super().parse_args(ctx, args)
 
 

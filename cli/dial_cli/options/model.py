@@ -11,13 +11,16 @@ import typer
 from dial import defaults, files
 from dial.errors import InputError
 from dial.models import inspect, names
+from dial_cli.terminal import streams
 from dial_cli.terminal.progress import downloads
 
 if TYPE_CHECKING:
     from dial.api import Model
 
 option = partial(typer.Option, rich_help_panel="Model", show_default=False)
-MODEL_HELP = "A name from `dial models list`, a GGUF file, or owner/repo[:QUANT]."
+MODEL_HELP = (
+    "A name from `dial models list`, a GGUF file, owner/repo[:QUANT], or a huggingface.co address."
+)
 
 
 def complete_model(incomplete: str) -> list[str]:
@@ -46,7 +49,7 @@ class ModelOptions:
         int | None,
         option(
             "--ctx",
-            min=2,
+            min=0,
             metavar="N",
             help="The most tokens in one run, prompt included.",
             show_default="the model's own",
@@ -70,7 +73,7 @@ class ModelOptions:
             min=-1,
             metavar="N",
             help="Layers on the GPU, if the build has one.",
-            show_default="all",
+            show_default="those that fit",
         ),
     ] = None
     no_guess: Annotated[
@@ -88,14 +91,16 @@ class ModelOptions:
             Model,
         )  # with NumPy and llama.cpp, which a usage error should not wait for
 
-        return Model.load(
+        model = Model.load(
             name,
-            ctx=self.ctx,
+            ctx=self.ctx or None,
             threads=self.threads,
             gpu_layers=self.gpu_layers,
             chat_template=template and template.removesuffix("\n"),
             guess_ahead=not self.no_guess,
         )
+        streams.notice_once(model.notes)
+        return model
 
 
 def _needs_ray(address: str | None) -> str | None:

@@ -20,10 +20,26 @@ option = partial(typer.Option, rich_help_panel="Writing", show_default=False)
 shape = partial(typer.Option, rich_help_panel="Shape of the answer", show_default=False)
 _ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\t": "\t"}
 
+
+def _seed(seed: int | None) -> int | None:
+    return None if seed == -1 else seed
+
+
+def _limit(tokens: int | None) -> int | None:
+    if tokens == 0:
+        raise InputError("-n must be at least 1, or -1 for no limit but the context.")
+    return defaults.NO_LIMIT if tokens and tokens < 0 else tokens
+
+
 Seed = Annotated[
     int | None,
     option(
-        "--seed", min=0, metavar="N", help="The same seed replays a text.", show_default="fresh"
+        "--seed",
+        min=-1,
+        metavar="N",
+        help="The same seed replays a text.",
+        show_default="fresh",
+        callback=_seed,
     ),
 ]
 MaxTokens = Annotated[
@@ -31,10 +47,12 @@ MaxTokens = Annotated[
     option(
         "--max-tokens",
         "-n",
-        min=1,
+        min=-2,
+        callback=_limit,
         metavar="N",
-        help="The most tokens to write.",
-        show_default=f"{defaults.TOKENS}; {defaults.COMPARE_TOKENS} in compare and sweep; "
+        help="The most tokens to write; -1 is no limit.",
+        show_default=f"{defaults.TOKENS}; {defaults.COMPARE_TOKENS} in compare and sweep, unless "
+        f"the model reasons; "
         f"{defaults.ODDS_TOKENS} in odds",
     ),
 ]
@@ -74,23 +92,38 @@ Choice = Annotated[
 ]
 
 
+Grammar = Annotated[
+    str | None, shape("--grammar", metavar="FILE", help="Text that this GBNF grammar describes.")
+]
+
+
 def _constraint(
-    schema: Schema = None, regex: Regex = None, choice: Choice = None
+    schema: Schema = None, regex: Regex = None, grammar: Grammar = None, choice: Choice = None
 ) -> Constraint | None:
-    if sum(given is not None for given in (schema, regex, choice or None)) > 1:
-        raise InputError("use only one of --schema, --regex and --choice.")
-    for text in (schema, regex, *(choice or ())):
+    if sum(given is not None for given in (schema, regex, grammar, choice or None)) > 1:
+        raise InputError("use only one of --schema, --regex, --grammar and --choice.")
+    for text in (schema, regex, grammar, *(choice or ())):
         files.checked(text or "", "an option")
     if schema is not None:
         if schema.lstrip()[:1] in "{[":
             return Constraint.schema(jsonio.loads(schema, "the schema"))
         return Constraint.schema(jsonio.loads(files.read_file(Path(schema)), schema))
+    if grammar is not None:
+        return Constraint.gbnf(grammar if "::=" in grammar else files.read_file(Path(grammar)))
     if regex is not None:
         return Constraint.regex(regex)
+    if choice and len(choice) == 1 and "," in choice[0]:
+        raise InputError(
+            "--choice takes one label, commas and all. Repeat it: --choice A --choice B."
+        )
     return Constraint.choice(choice) if choice else None
 
 
 def _system(system: System = None, system_file: SystemFile = None) -> str | None:
+    if system and re.fullmatch(r"\S{1,200}\.(txt|md)", system) and Path(system).is_file():
+        raise InputError(
+            f"--system takes the message itself. For that file, use --system-file {system}."
+        )
     if system_file is None:
         return system and files.checked(system, "the system message")
     if system is not None:

@@ -13,7 +13,7 @@ from dial.errors import InputError
 from dial.request.request import Request
 from dial.sampling import grid
 from dial.sampling.sampler import Sampler
-from dial.sampling.settings import ALIASES, CUTS, KNOBS, SETTINGS, Setting, label, to_number
+from dial.sampling.settings import ALIASES, CUTS, FLAGS, KNOBS, SETTINGS, Setting, label, to_number
 from dial_cli.options.groups import MadeBy, with_parameters
 from dial_cli.options.request import unescape
 from dial_cli.terminal import streams
@@ -61,7 +61,7 @@ class Grid:
 
     axes: grid.Axes
     biases: grid.Axes
-    temp_last: bool
+    flags: dict[str, bool]
     recommended: bool
     size: int = field(init=False)
 
@@ -71,11 +71,11 @@ class Grid:
     def samplers(self, model: "Model", base: Sampler | None = None) -> list[Sampler]:
         base = base or Sampler()
         if self.recommended:
-            if settings := model.facts()["recommended"]:
+            if settings := model.recommended():
                 base = base.but(**settings, temp_last=True)
             else:
                 streams.notice(f"{model.name} recommends no settings, so dial's own are used.")
-        base = base.but(temp_last=base.temp_last or self.temp_last)
+        base = base.but(**self.flags)
         samplers = grid.grid(base, self.axes, self.biases)
         model.check(samplers[0])
         return samplers
@@ -108,11 +108,17 @@ class Sampling:
             rich_help_panel=CUTS,
         ),
     ] = False
+    ignore_eos: Annotated[
+        bool,
+        typer.Option(
+            "--ignore-eos", help="Ban every token that ends the text.", rich_help_panel=CUTS
+        ),
+    ] = False
     recommended: Annotated[
         bool,
         typer.Option(
             "--recommended",
-            help="Start from the settings in the model's file, with --temp-last.",
+            help="Start from the settings that come with the model, with --temp-last.",
             rich_help_panel=CUTS,
         ),
     ] = False
@@ -121,7 +127,7 @@ class Sampling:
         """One value for each setting: the last, if the option was repeated."""
         axes = {name: [SETTINGS[name].parse(texts[-1])] for name, texts in self.numbers.items()}
         biases = {token: [to_number(texts[-1], "bias")] for token, texts in self._biases().items()}
-        return Grid(axes, biases, self.temp_last, self.recommended)
+        return Grid(axes, biases, self._flags(), self.recommended)
 
     def grid(self, temps: Sequence[float] | None) -> Grid:
         """Lists and ranges. If nothing else varies and no temperature is given, `temps` does."""
@@ -134,7 +140,10 @@ class Sampling:
         }
         if temps and all(len(values) == 1 for values in (*axes.values(), *biases.values())):
             axes = {"temp": list(temps)} | axes
-        return Grid(axes, biases, self.temp_last, self.recommended)
+        return Grid(axes, biases, self._flags(), self.recommended)
+
+    def _flags(self) -> dict[str, bool]:
+        return {name: True for name in FLAGS if getattr(self, name)}
 
     def _biases(self) -> dict[str, list[str]]:
         amounts: dict[str, list[str]] = {}
@@ -145,7 +154,7 @@ class Sampling:
         return amounts
 
 
-TURNABLE = [*map(label, (*SETTINGS, *ALIASES)), "bias", "temp-last"]
+TURNABLE = [*map(label, (*SETTINGS, *ALIASES)), "bias", *map(label, FLAGS)]
 
 
 def turned(sampler: Sampler, name: str, value: str) -> Sampler:
@@ -156,12 +165,11 @@ def turned(sampler: Sampler, name: str, value: str) -> Sampler:
         raise InputError(
             f"there is no setting {name}." + (f" Did you mean {near[0]}?" if near else "")
         )
-    if key == "temp_last":
-        if value.strip().lower() not in ("", "on", "off"):
-            raise InputError(f"temp-last takes on or off, not {value!r}.")
-        return sampler.but(
-            temp_last=value.strip().lower() == "on" if value.strip() else not sampler.temp_last
-        )
+    if key in FLAGS:
+        states = {"": not getattr(sampler, key), "on": True, "off": False}
+        if value.strip().lower() not in states:
+            raise InputError(f"{label(key)} takes on or off, not {value!r}.")
+        return sampler.but(**{key: states[value.strip().lower()]})
     if not value:
         return sampler
     change = (

@@ -6,12 +6,21 @@ from dial.engine.run import Result
 from dial_cli.views.amounts import count
 
 ENDINGS = {"end": "ended", "stop": "stopped", "length": "hit the limit", "context": "context full"}
+AFTER_REASONING = "after one sample of the model's reasoning"
+
+
+def of(result: Result) -> str:
+    return ENDINGS[result.finish] + _while(result)
+
+
+def _while(result: Result) -> str:
+    return " while reasoning" if result.reasoning and not result.text else ""
 
 
 def limit_reached(result: Result) -> str | None:
     tokens = len(result.ids)
     if result.finish == "length":
-        return f"stopped at the limit of {count(tokens, 'token')}; -n raises it."
+        return f"stopped at the limit of {count(tokens, 'token')}{_while(result)}; -n raises it."
     if result.finish == "context":
         return f"the context is full at {result.prompt_tokens + tokens:,} tokens."
     return None

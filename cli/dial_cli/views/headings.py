@@ -36,7 +36,7 @@ def ending(column: Column) -> list[str]:
     parting = [f"parts at token {column.shared + 1}"] if column.parted else []
     if not (result := column.result):
         return parting
-    return [*parting, f"{result.surprise:.1f} bits/token", endings.ENDINGS[result.finish]]
+    return [*parting, f"{result.surprise:.1f} bits/token", endings.of(result)]
 
 
 def blocks(comparison: Comparison) -> Iterator[str]:

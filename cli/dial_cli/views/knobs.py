@@ -25,7 +25,7 @@ def settings(sampler: Sampler) -> str:
 
 def cuts(sampler: Sampler) -> str:
     names = [setting(name, value) for name, value in sampler.in_force().items() if name in _CUTS]
-    return setting("temp", 0) if sampler.temp == 0 else ", ".join(names)
+    return setting("temp", 0) if sampler.frozen and not sampler.temp_last else ", ".join(names)
 
 
 def varying(samplers: Sequence[Sampler]) -> list[str]:

@@ -30,13 +30,29 @@ def list_view(rows: Sequence[Listing], width: int) -> Table:
 
 
 def info_view(facts: Json) -> str:
-    def spelled(name: str, value: object) -> str:
+    def spelled(value: object) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, int):
-            return amounts.size(value) if name == "size" else f"{value:,}"
+            return f"{value:,}"
         if isinstance(value, dict):
             return " · ".join(knobs.setting(*pair) for pair in value.items()) or "none"
-        return spelling.one_line(str(value))
+        return "none" if value is None else spelling.one_line(str(value))
 
-    return "".join(f"{k.replace('_', ' '):<15}{spelled(k, v)}\n" for k, v in facts.items())
+    rest = dict(facts)
+    each, always = rest.pop("memory_per_token"), rest.pop("always_reasons")
+    source, because = rest.pop("template_source"), rest.pop("inexact_because")
+    full = amounts.size(facts["memory"] + each * facts["context"])
+    rest["size"] = amounts.size(facts["size"])
+    rest["chat_template"] = source
+    rest["reasoning"] = (
+        facts["reasoning"] and f"{facts['reasoning']}, {'always' if always else 'with --think'}"
+    )
+    rest["memory"] = (
+        f"{amounts.size(facts['memory'])}, and {amounts.size(each)} a token: {full} for the whole "
+        f"context"
+    )
+    rest["exact_replay"] = f"no, because of {because}" if because else "yes"
+    return "".join(
+        f"{name.replace('_', ' '):<15}{spelled(value)}\n" for name, value in rest.items()
+    )

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from dial.studies.odds import Odds
-from dial_cli.views import amounts, knobs, spelling
+from dial_cli.views import amounts, endings, knobs, spelling
 from dial_cli.views.grids import grid
 from dial_cli.views.lines import ACCENT, DIM, bar
 from dial_cli.views.spelling import visible
@@ -18,7 +18,8 @@ _VISIBLE = 0.0005
 
 def odds_view(odds: Odds, width: int) -> Group:
     hint = Text("A cell may still gain what was not searched; --budget searches more.", DIM)
-    title = Text(knobs.shared(odds.samplers), DIM)
+    after = f" · {endings.AFTER_REASONING}" if odds.reasoning else ""
+    title = Text(knobs.shared(odds.samplers) + after, DIM)
     hints = [hint] if max(odds.unexplored) >= _VISIBLE else []
     return Group(title, *_tables(odds, width), *hints)
 

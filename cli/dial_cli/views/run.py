@@ -81,7 +81,7 @@ class RunView:
     def summary(self) -> list[str]:
         step = self.step
         result = step and step.result
-        ending = endings.ENDINGS[result.finish] if result else "interrupted"
+        ending = endings.of(result) if result else "interrupted"
         tokens = amounts.count(step.position + 1 if step else 0, "token")
         mass = result.choices_mass if result else None
         labels = (

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from dial.sampling.sampler import Sampler
 from dial.studies.score import Score, Scores
-from dial_cli.views import amounts, knobs, spelling
+from dial_cli.views import amounts, endings, knobs, spelling
 from dial_cli.views.grids import grid, one_line
 from dial_cli.views.lines import BOLD, DIM, tint
 from dial_cli.views.spelling import visible
@@ -20,6 +20,8 @@ def score_view(scores: Scores, width: int) -> Group:
     sampler = scores.sampler
     ranked = sorted(scores.texts, key=lambda score: -score.logprob)
     parts = [part for score in ranked for part in (*_one(score, sampler), "")]
+    if scores.reasoning:
+        parts.insert(0, Text(endings.AFTER_REASONING, DIM))
     if len(ranked) <= 1:
         return Group(*parts[:-1])
     table = grid()

@@ -50,7 +50,11 @@ def table_lines(
     more = f"{table.vocabulary - len(shown):,} more"
     more = more if len(more) <= name_width else "others"
     tail = [Segment(odds(more, rest[0], rest[1], rest[2] if more_kept else None), DIM)]
-    heading = [Segment(cells("token", "model", f"T {sampler.temp:.3g}", "rolled"), BOLD)]
+    heading = [
+        Segment(
+            cells("token", "model", f"T {round(table.temp, 2) or table.temp:.3g}", "rolled"), BOLD
+        )
+    ]
     line = [Segment(_cut_line(table, sampler).center(width, "─"), DIM)]
     return [heading, *kept, *([tail, line] if more_kept and not cut else [line, *cut, tail])]
 

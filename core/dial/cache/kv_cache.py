@@ -7,16 +7,14 @@ and when the cache is full the live cells are packed together, in order.
 
 import itertools
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dial.cache.prefix import Prefix
 from dial.llama.context import Context, State
-from dial.llama.weights import Weights
 
 _KEEPER = 0
 _FEW = 4  # sequences cost memory and start-up time, so a single run gets a context with few
 _MANY = 128
-_MANY_RECURRENT = 17  # each holds a whole state
 
 
 @dataclass(eq=False)
@@ -26,18 +24,21 @@ class Sequence:
     """The prefix that each position belongs to."""
     cells: list[int] = field(default_factory=list)
     last_used: int = 0
+    earliest: int = 0
+    """It cannot be wound back to a shorter prefix than this."""
 
 
 class KVCache:
-    def __init__(self, weights: Weights, make_context: Callable[[int, int], Context]) -> None:
+    most = _MANY
+    """How many sequences it may have."""
+
+    def __init__(self, make_context: Callable[..., Context], long_rope: int | None) -> None:
         self._make_context = make_context
-        self._recurrent = weights.recurrent
-        self._long_rope = weights.long_rope
+        self._long_rope = long_rope
         self._clock = itertools.count(1)
         self._context: Context | None = None
         self._all: list[Sequence] = []
         self._filled = 0
-        self.most = _MANY_RECURRENT if weights.recurrent else _MANY
 
     @property
     def context(self) -> Context:
@@ -51,8 +52,8 @@ class KVCache:
             if 0 < length <= len(each.path) and each.path[length - 1] is prefix:
                 if len(each.path) == length:
                     return each
-                longer = each
-        return None if self._recurrent else longer  # a recurrent state cannot be wound back
+                longer = each if length >= each.earliest else longer
+        return longer
 
     def nearest(self, prefixes: Iterable[Prefix]) -> list[Sequence]:
         """The sequences that hold the most of what comes before each prefix."""
@@ -60,21 +61,45 @@ class KVCache:
         found = (next(filter(None, map(self.holder, each.lineage())), None) for each in parents)
         return list(dict.fromkeys(filter(None, found)))
 
-    def claim(self, prefixes: list[Prefix], valued: Callable[[], list[Sequence]]) -> list[Sequence]:
-        """For each prefix, a sequence of its own that ends there, forking where need be."""
-        sources = [self.holder(prefix) for prefix in prefixes]
+    def valued(self, prefixes: Iterable[Prefix]) -> list[Sequence]:
+        """The sequences that these prefixes have a use for, the most useful first."""
+        return self.nearest(prefixes)
+
+    def pauses_at(self, prefix: Prefix) -> bool:
+        """Whether a decode should end at this prefix, and not read on past it."""
+        return False
+
+    def claim(self, chains: list[list[Prefix]], goals: Collection[Prefix]) -> list[Sequence]:
+        """For each chain, a sequence of its own that ends where it starts, forking where need
+        be.
+        """
+        starts = [chain[0].parent for chain in chains]
+        sources = [self.holder(start) for start in starts]
         spare: list[Sequence] | None = None
         claimed: list[Sequence] = []
-        for prefix, source in zip(prefixes, sources, strict=True):
-            if source and len(source.path) == prefix.length and source not in claimed:
+        for start, source in zip(starts, sources, strict=True):
+            at_end = source and len(source.path) == start.length and source not in claimed
+            if source and at_end and not self._preserves(start, chains, goals):
                 claimed.append(source)
                 continue
             if spare is None:
-                precious = set(valued())
-                spare = [each for each in self._all if each not in sources]
-                spare.sort(key=lambda each: (each in precious, each.last_used), reverse=True)
-            claimed.append(self._fork(source, prefix.length, spare.pop()))
+                spare = self._by_worth(goals, sources)
+            claimed.append(self._fork(source, start.length, spare.pop()))
         return claimed
+
+    def _preserves(
+        self, start: Prefix, chains: list[list[Prefix]], goals: Collection[Prefix]
+    ) -> bool:
+        """Whether the sequence that ends here must stay as it is."""
+        return False
+
+    def _by_worth(
+        self, goals: Collection[Prefix], sources: Collection[Sequence | None]
+    ) -> list[Sequence]:
+        """The sequences that could be taken over, the most expendable last."""
+        valued = self.valued(goals)
+        others = sorted(set(self._all) - set(valued), key=lambda each: (-each.last_used, each.id))
+        return [each for each in (*valued, *others) if each not in sources]
 
     def _fork(self, source: Sequence | None, length: int, target: Sequence) -> Sequence:
         self._keep(target)
@@ -82,6 +107,7 @@ class KVCache:
         if source:
             self.context.share(source.id, target.id, length)
             target.path, target.cells = source.path[:length], source.cells[:length]
+            target.earliest = source.earliest
         return target
 
     def extend(self, sequence: Sequence, prefixes: Iterable[Prefix]) -> None:
@@ -102,12 +128,12 @@ class KVCache:
         """Forget all but `keep`, pack the rest, and grow if `tokens` more would leave it tight."""
         state = self.export(keep)
         needed = self._filled + tokens
-        slack = min(2048, max(needed // 2, 192 + 16 * branches))
-        if not self.has_room(tokens + slack // 2, branches):
+        extra = slack(needed, branches)
+        if not self.has_room(tokens + extra // 2, branches):
             old = (self.context.cells, self.context.sequences) if self._context else (0, 0)
             self._free_context()
             sequences = max(old[1], self._sequences_for(branches))
-            self._context = self._make_context(max(old[0], needed + slack), sequences)
+            self._context = self._make_context(max(old[0], needed + extra), sequences)
             self._all += map(Sequence, range(len(self._all) + 1, sequences))
             if self._long_rope and old[0] <= self._long_rope < self.context.cells:
                 state = None
@@ -145,17 +171,26 @@ class KVCache:
         self._keep(self._all[sequence - 1])
         return True
 
+    def take_over(self, sequence: Sequence, state: State, branches: int) -> None:
+        """Begin with the one sequence of another cache. Its state has it in the keeper's place."""
+        self.make_room(len(sequence.path), branches, keep=())
+        if self.context.restore(state):
+            self._all[0] = replace(sequence, id=self._all[0].id)
+            self._filled = len(sequence.path)
+            self._clock = itertools.count(sequence.last_used + 1)
+            self.context.share(_KEEPER, self._all[0].id)
+
     def _sequences_for(self, branches: int) -> int:
         return _FEW if branches <= 1 else min(self.most, 32 if branches <= 8 else _MANY)
 
     def _keep(self, sequence: Sequence) -> None:
-        if sequence.path and not self._recurrent:
+        if sequence.path:
             self.context.share(sequence.id, _KEEPER)
 
     def _drop(self, sequence: Sequence) -> None:
         if sequence.path:
             self.context.remove(sequence.id)
-        sequence.path, sequence.cells, sequence.last_used = [], [], 0
+        sequence.path, sequence.cells, sequence.last_used, sequence.earliest = [], [], 0, 0
 
     def _free_context(self) -> None:
         if self._context:
@@ -165,6 +200,11 @@ class KVCache:
     def close(self) -> None:
         self._free_context()
         self._all, self._filled = [], 0
+
+
+def slack(needed: int, branches: int) -> int:
+    """How many cells to allow for growth."""
+    return min(2048, max(needed // 2, 192 + 16 * branches))
 
 
 def _cells(sequences: Iterable[Sequence]) -> set[int]:

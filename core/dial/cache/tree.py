@@ -13,6 +13,9 @@ from functools import partial
 
 from dial.cache.kv_cache import KVCache
 from dial.cache.prefix import Prefix
+from dial.cache.recurrent import RecurrentCache
+from dial.cache.window import WindowCache
+from dial.llama import footprint
 from dial.llama.context import Context, Logits, State
 from dial.llama.kernels import BLOCK
 from dial.llama.native import guarded
@@ -29,7 +32,7 @@ Chain = list[Prefix]
 
 class PrefixTree:
     def __init__(self, weights: Weights, vocabulary: Vocabulary, threads: int) -> None:
-        self._cache = KVCache(weights, partial(Context, weights, vocabulary, threads))
+        self._cache = _cache_for(weights, vocabulary, threads)
         self._weights = weights
         self.cells = min(4 * _CELLS, max(_CELLS, _BYTES // max(1, weights.bytes_per_token)))
         """How many tokens several runs may hold between them."""
@@ -49,7 +52,10 @@ class PrefixTree:
         earlier, start = self._last_read
         start = start if prompt.extends(earlier) else self.root
         self._last_read = prompt, start.reading(prompt, start.length)
-        return self._last_read[1]
+        end = self._last_read[1]
+        if self._weights.recurrent:
+            _mark_landmarks(end, {*prompt.landmarks, end.length - 1})
+        return end
 
     def fitting(self, prefixes: list[Prefix]) -> int:
         """How many of these, from the first on, the cache has cells for. At least one."""
@@ -103,19 +109,23 @@ class PrefixTree:
         interrupts: list[int],
     ) -> list[Prefix]:
         """Do one decode towards `wanted`, and return the prefix of each row."""
-        cache = self._cache
         while True:
             chains, tokens, branches = self._plan(wanted)
-            if cache.has_room(tokens, branches + len(later)):
+            branches += len(later)
+            cache = self._cache
+            if isinstance(cache, WindowCache) and not cache.suits(chains, branches):
+                self._cache = cache.widened(branches)
+            elif cache.has_room(tokens, branches):
                 break
-            keep = cache.within(self.cells, cache.nearest(wanted), cache.nearest(later))
-            cache.make_room(tokens, branches + len(later), keep)
+            else:
+                keep = cache.within(
+                    self.cells, cache.nearest(wanted), cache.valued([*wanted, *later])
+                )
+                cache.make_room(tokens, branches, keep)
         batch = self._batch(chains, wanted, allowance)
         if not batch:
             return []
-        claimed = cache.claim(
-            [chain[0].parent for chain in batch], lambda: cache.nearest([*wanted, *later])
-        )
+        claimed = cache.claim(batch, [*wanted, *later])
         rows = [
             (sequence.id, position, token, prefix in wanted)
             for sequence, chain in zip(claimed, batch, strict=True)
@@ -149,7 +159,10 @@ class PrefixTree:
         branches = len(missing) - len(children)
         for chain in chains:
             while len(after := children[chain[-1]]) == 1 and after[0].is_block == chain[0].is_block:
+                if self._cache.pauses_at(chain[-1]):
+                    break
                 chain.append(after[0])
+            chain[-1].landmark |= len(after) > 1 and chain[-1] not in wanted
         return chains, sum(len(prefix.tokens) for prefix in missing), branches
 
     def _batch(
@@ -173,7 +186,7 @@ class PrefixTree:
 
     def export(self, prefix: Prefix) -> tuple[State, int]:
         """The cache's state for this prefix alone, and the sequence that it is in."""
-        cache = self._cache
+        cache = self._forkable()
         held = cache.holder(prefix)
         if not held or len(held.path) > prefix.length:
             for _ in self.logits([prefix]):
@@ -185,9 +198,17 @@ class PrefixTree:
 
     def adopt(self, prefix: Prefix, state: State, sequence: int) -> bool:
         """Replace the cache with what `export` gave. False if llama.cpp will not have it."""
+        cache = self._forkable()
         with self._working():
-            self._cache.make_room(prefix.length, sequence // 2, keep=())
-            return self._cache.adopt(prefix, state, sequence)
+            cache.make_room(prefix.length, sequence // 2, keep=())
+            return cache.adopt(prefix, state, sequence)
+
+    def _forkable(self) -> KVCache:
+        """A saved prompt must serve other endings too, so it needs the cells behind a window."""
+        if isinstance(self._cache, WindowCache):
+            self._cache.close()
+            self._cache = self._cache.widened(1)
+        return self._cache
 
     @contextmanager
     def _working(self) -> Iterator[list[int]]:
@@ -211,3 +232,24 @@ class PrefixTree:
         self._rescue_unread()
         with guarded():
             self._cache.close()
+
+
+def _cache_for(weights: Weights, vocabulary: Vocabulary, threads: int) -> KVCache:
+    make_context = partial(Context, weights, vocabulary, threads)
+    if weights.recurrent:
+        return RecurrentCache(
+            make_context, weights.long_rope, footprint.measure(weights, vocabulary).fixed
+        )
+    if weights.window and not weights.long_rope:
+        return WindowCache(make_context, weights.window)
+    return KVCache(make_context, weights.long_rope)
+
+
+def _mark_landmarks(end: Prefix, lengths: set[int]) -> None:
+    """Mark the longest prefix within each of these lengths."""
+    for prefix in end.lineage():
+        if not lengths:
+            return
+        reached = {length for length in lengths if length >= prefix.length}
+        prefix.landmark |= bool(reached)
+        lengths -= reached

@@ -11,20 +11,22 @@ from dial.cache.prefix import Prefix
 from dial.cache.tree import PrefixTree
 from dial.engine import labels
 from dial.engine.language import Language
+from dial.engine.prelude import past_reasoning
 from dial.engine.row import Row
 from dial.engine.run import Run
 from dial.engine.run_state import RunState
 from dial.engine.scheduler import Scheduler
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.llama import footprint
 from dial.llama.vocabulary import Vocabulary
 from dial.llama.weights import Weights
-from dial.models import inspect, names
+from dial.models import filenames, inspect, ollama
 from dial.sampling.recommended import recommended
 from dial.sampling.sampler import Sampler
 from dial.text.prompt import Prompt
 from dial.text.prompter import Prompter
-from dial.text.reasoning import THINK
+from dial.text.reasoning import format_of
 from dial.version import __version__
 
 
@@ -56,17 +58,20 @@ class Loading:
 
 class Engine:
     def __init__(self, loading: Loading) -> None:
+        self.packaging = ollama.packaging(loading.name)
         with ThreadPoolExecutor() as pool:  # counting is slow enough to hide behind the load
             cores = pool.submit(lambda: loading.threads or _available_cores())
-            self.weights = weights = Weights(loading.path, loading.gpu_layers)
-        vocabulary = Vocabulary(weights, markers=THINK.markers)
+            self.weights = weights = _load(loading)
+        self.chat_template = loading.chat_template or weights.metadata("tokenizer.chat_template")
+        self.format = format_of(self.chat_template or "")
+        vocabulary = Vocabulary(weights, self.format.markers)
         context = loading.ctx or weights.context
         self.loading = loading
         self.threads = cores.result()
-        self.chat_template = loading.chat_template or weights.metadata("tokenizer.chat_template")
+        self.notes = weights.notes
         self.language = Language(loading.name, vocabulary, context)
         self.prompter = Prompter(
-            loading.name, vocabulary, self.chat_template, context, weights.context
+            loading.name, vocabulary, self.chat_template, context, weights.context, self.packaging
         )
         self.tree = PrefixTree(weights, vocabulary, self.threads)
 
@@ -79,6 +84,9 @@ class Engine:
     def state(self, run: Run) -> RunState:
         """A run to advance by hand, with no scheduler."""
         return RunState(self.language, run, self.tree.reading(run.prompt))
+
+    def at_answer(self, run: Run) -> RunState:
+        return past_reasoning(self.state(run), self.row)
 
     def row(self, prefix: Prefix) -> Row:
         """A copy of the logits after this prefix."""
@@ -117,26 +125,53 @@ class Engine:
     def fingerprint(self) -> str:
         return inspect.fingerprint(self.loading.path)
 
+    def recommended(self) -> dict[str, float]:
+        return recommended(self.weights.metadata, self.packaging.parameters)
+
     def facts(self) -> Json:
-        weights = self.weights
+        weights, size = self.weights, filenames.size(self.loading.path)
+        memory = footprint.measure(weights, self.language.vocabulary)
+        source = (
+            "the model's file"
+            if self.chat_template
+            else "Ollama's own, unreadable"
+            if self.packaging.has_template
+            else None
+        )
         return {
             "name": self.loading.name,
             "path": str(self.loading.path),
-            "size": names.size(self.loading.path),
+            "size": size,
             "architecture": weights.architecture,
             "parameters": weights.parameters,
             "weights": weights.quant,
             "context": weights.context,
             "vocabulary": self.language.vocabulary.size,
             "chat_template": bool(self.chat_template),
-            "recommended": recommended(weights.metadata),
+            "template_source": "--chat-template" if self.loading.chat_template else source,
+            "system": self.packaging.system,
+            "reasoning": self.prompter.reasoning_name,
+            "always_reasons": self.prompter.will_reason(False),
+            "memory": size + memory.fixed,
+            "memory_per_token": memory.token,
+            "recommended": self.recommended(),
             "exact_replay": weights.batch_invariant,
+            "inexact_because": weights.variance,
             "threads": self.threads,
         }
 
     def close(self) -> None:
         self.tree.close()
         self.weights.close()
+
+
+def _load(loading: Loading) -> Weights:
+    try:
+        return Weights(loading.path, loading.gpu_layers, loading.ctx)
+    except InputError as error:
+        if loading.name.startswith("ollama:") and "llama.cpp cannot load" in str(error):
+            raise InputError(f"{str(error).rstrip('.')}. {ollama.ADVICE}") from error
+        raise
 
 
 def _available_cores() -> int:

@@ -16,7 +16,7 @@ from dial.text.labels import Forms
 _TOLERANCE = math.log(5e-4)  # the paths that are left unexplored hold at most this share
 _WORTH_A_ROW = math.log(1 / 30)  # of the likeliest path that is open
 _FEW = 32  # of so few labels, even the least likely is followed to its end
-_MOST_ROWS = 50_000
+_ROWS, _ROWS_EACH = 64, 24  # the most rows, since an unlikely label has no end of spellings
 
 
 class LabelSearch:
@@ -42,7 +42,7 @@ class LabelSearch:
 
     def wanted(self) -> list[Prefix]:
         """The paths to follow next. None are left once the odds are known well enough."""
-        if not self._open or self._visits > _MOST_ROWS:
+        if not self._open:
             return []
         ranked = sorted(self._open, key=lambda each: (-self._open[each][1], self._open[each][0]))
         reaches = np.array([self._open[prefix][1] for prefix in ranked])
@@ -50,7 +50,8 @@ class LabelSearch:
         matter = (tails > _log_sum(self._log_odds()) + _TOLERANCE) & (
             reaches > reaches[0] + _WORTH_A_ROW
         )
-        chosen = ranked[: np.count_nonzero(matter)]
+        budget = _ROWS + _ROWS_EACH * len(self._forms.labels) - self._visits
+        chosen = ranked[: min(int(matter.sum()), max(0, budget))]
         if len(self._forms.labels) <= _FEW:
             unmet = set(range(len(self._forms.labels))) - self._found.keys()
             for prefix in ranked:

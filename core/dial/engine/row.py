@@ -79,7 +79,9 @@ class Row:
         )
         size, kept = self.size, len(odds.ids)
         cut_mass = max(0.0, 1 - float(odds.tempered(odds.ids).sum())) if kept < size else 0.0
-        return Table(tuple(candidates), winner, favourite, size, kept, cut_mass, odds.entropy)
+        return Table(
+            tuple(candidates), winner, favourite, size, kept, cut_mass, odds.entropy, odds.temp
+        )
 
     def _candidates(self, odds: Distribution, count: int) -> list[int]:
         """The model's favourites. Up to half give way to kept tokens, if it favours none."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dial import defaults
+from dial import defaults, jsonio
 from dial.errors import DialError, InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
@@ -81,6 +81,8 @@ class Table:
     kept: int
     cut_mass: float
     entropy: float
+    temp: float
+    """The temperature of this step, which a dynamic one moves."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +168,7 @@ class Step:
                 "kept": table.kept,
                 "cut_mass": table.cut_mass,
                 "entropy": table.entropy,
+                "temp": jsonio.finite(table.temp),
                 "candidates": [vars(candidate) for candidate in table.candidates],
             }
         return event

@@ -64,6 +64,15 @@ class RunState:
             self.run.max_tokens + owed - self.position, self._language.context - len(self.history)
         )
 
+    def precedes_answer(self, row: Row) -> bool:
+        """Whether the next token is reasoning or a marker, going by the model's favourite."""
+        part = (
+            self.stream.splitter.part
+            if self.stream.splitter and self.run.prompt.lead.reasons
+            else "answer"
+        )
+        return self._defers(row.favourite) if part == "between" else part != "answer"
+
     def label_search(self, row: Row) -> LabelSearch | None:
         """If a label of a choice comes next, the search whose row replaces `row`."""
         shape, answer = self._shape, self._answer_so_far(row)

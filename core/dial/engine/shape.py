@@ -23,7 +23,8 @@ class Shape:
             self.forms = language.forms(constraint.labels, opening)
         if constraint and lead.prefill is not None and not self._can_begin(opening):
             raise InputError(
-                f"no answer that begins with the prefill {opening!r} fits the constraint."
+                f"no answer that begins with the prefill {opening!r} fits the constraint, "
+                "which holds for the whole answer. JSON is on one line, and a label includes it."
             )
 
     def _can_begin(self, opening: str) -> bool:

@@ -81,7 +81,9 @@ class ResumableOutput:
         for name in dict.fromkeys([*job, *self._earlier]):
             # Version 0.1.0 noted a digest of the whole input. Those of its lines are enough.
             if name != "input" and job.get(name) != self._earlier.get(name):
-                raise self._refusal(f"a different {name}")
+                raise self._refusal(
+                    f"a different {name}: {jsonio.dumps(self._earlier.get(name))[:120]}"
+                )
         self._notes.readline()
         self._skip_done(cases)
 
@@ -108,7 +110,10 @@ class ResumableOutput:
         self._notes.truncate(self._notes.tell())
 
     def _refusal(self, difference: str) -> InputError:
-        return InputError(f"cannot resume {self._path}: it was begun with {difference}.")
+        return InputError(
+            f"cannot resume {self._path}: it was begun with {difference}. Undo that, or start "
+            f"afresh with another -o."
+        )
 
     def write(self, case: Case, record: Json) -> None:
         line = f"{jsonio.dumps(record)}\n".encode()

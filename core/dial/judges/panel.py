@@ -1,7 +1,8 @@
 """The judges of a job, together. A sample must pass each of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import Future
+from typing import Any
 
 from dial import defaults
 from dial.engine.run import Result
@@ -47,7 +48,7 @@ class Panel:
         pattern = self._pattern(case)
         if result.complete is False or (pattern and not pattern.is_in(result.text)):
             return False
-        if self._judge and not self._judge(result.text):
+        if self._judge and not _yes_or_no(self._judge(result.text)):
             return False
         return self._check.submit(result.text) if self._check else True
 
@@ -73,3 +74,11 @@ class Panel:
     def close(self) -> None:
         if self._check:
             self._check.close()
+
+
+def _yes_or_no(verdict: Any) -> bool:
+    """A score, a pair or a coroutine would count as true, and pass every sample."""
+    is_match = hasattr(verdict, "groups")
+    if verdict is None or is_match or (not isinstance(verdict, Sized) and verdict in (0, 1)):
+        return bool(verdict)
+    raise InputError(f"a judge must return True or False, not {verdict!r}.")

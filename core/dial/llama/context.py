@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from dial.errors import DialError
 from dial.llama.kernels import BLOCK
-from dial.llama.native import complaint, lib
+from dial.llama.native import complaint, lib, refused_bytes
 from dial.llama.vocabulary import Vocabulary
 from dial.llama.weights import Weights
+from dial.models.inspect import amount
 
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
@@ -21,21 +22,39 @@ _BRIEF = 16  # rows; asking Python after each graph node would slow a decode thi
 
 class Context:
     def __init__(
-        self, weights: Weights, vocabulary: Vocabulary, threads: int, cells: int, sequences: int
+        self,
+        weights: Weights,
+        vocabulary: Vocabulary,
+        threads: int,
+        cells: int,
+        sequences: int,
+        windowed: bool = False,
     ) -> None:
+        """If `windowed`, sliding-window layers get cells for their window alone."""
         params = lib.llama_context_default_params()
         params.n_ctx, params.n_seq_max = cells, sequences
         params.n_batch = params.n_ubatch = _MAX_ROWS
         self.outputs = min(_MAX_ROWS, max(BLOCK, _LOGITS_BYTES // (4 * vocabulary.size)))
         params.n_outputs_max = max(self.outputs, sequences)
         params.n_threads = params.n_threads_batch = threads
-        # Without the first two, a row's logits depend on its neighbours.
-        params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        # Without the first two, a row's logits depend on its neighbours. A GPU may lack the kernel.
+        flash = "AUTO" if weights.on_gpu else "ENABLED"
+        params.flash_attn_type = getattr(lib, f"LLAMA_FLASH_ATTN_TYPE_{flash}")
         params.kv_unified = True
-        params.swa_full = True  # a sliding window keeps its old cells, for forks and rewinds
+        params.swa_full = not windowed
         params.no_perf = True
         self._pointer = lib.llama_init_from_model(weights.pointer, params)
         if not self._pointer:
+            if refused := refused_bytes():
+                cure = (
+                    f"--ctx {cells} keeps room for that on the GPU"
+                    if weights.on_gpu
+                    else "try a shorter text"
+                )
+                raise DialError(
+                    f"there is not enough memory for {cells:,} tokens, which need "
+                    f"{amount(refused)} more; {cure}."
+                )
             raise DialError(f"llama.cpp cannot make room for {cells:,} tokens: {complaint()}")
         self._vocabulary = vocabulary
         self._memory = lib.llama_get_memory(self._pointer)
@@ -75,8 +94,18 @@ class Context:
     def share(self, source: int, target: int, length: int = -1) -> None:
         lib.llama_memory_seq_cp(self._memory, source, target, 0, length)
 
-    def remove(self, sequence: int) -> None:
-        lib.llama_memory_seq_rm(self._memory, sequence, -1, -1)
+    def remove(self, sequence: int, start: int = -1) -> None:
+        lib.llama_memory_seq_rm(self._memory, sequence, start, -1)
+
+    def slide(self, sequence: int) -> None:
+        """Drop the cells that have left the sliding window, and pack the rest in their order."""
+        only = sequence, lib.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+        state = np.empty(lib.llama_state_seq_get_size_ext(self._pointer, *only), dtype=np.uint8)
+        size = lib.llama_state_seq_get_data_ext(
+            self._pointer, _pointer_to(state), len(state), *only
+        )
+        if not lib.llama_state_seq_set_data_ext(self._pointer, _pointer_to(state), size, *only):
+            raise DialError(f"llama.cpp could not move its sliding window: {complaint()}")
 
     def state(self) -> State:
         state = np.empty(lib.llama_state_get_size(self._pointer), dtype=np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dial.errors import InputError
-from dial.files import checked
+from dial.files import encodable
 from dial.llama.native import lib
 from dial.llama.weights import Weights
 
@@ -18,7 +18,7 @@ _BREAKERS = b'\n:"*'
 
 class Vocabulary:
     def __init__(self, weights: Weights, markers: Collection[str] = ()) -> None:
-        """`markers` spell the control tokens that `text` passes on. The others are silent."""
+        """`text` passes on the control tokens that are part of these `markers`, and no others."""
         self._weights, self._markers = weights, markers
         self.pointer = lib.llama_model_get_vocab(weights.pointer)
         self.size: int = lib.llama_vocab_n_tokens(self.pointer)
@@ -35,7 +35,7 @@ class Vocabulary:
     def tokenize(self, text: str, control: bool = False) -> list[int]:
         """With `control`, the spelling of a control token becomes that token."""
         self._weights.check_open()
-        data = checked(text, "the text").encode()
+        data = encodable(text, "the text").encode()
         room = len(data) + 8
         while True:
             tokens = (lib.llama_token * room)()
@@ -69,6 +69,14 @@ class Vocabulary:
     def is_control(self, token: int) -> bool:
         kinds = lib.LLAMA_TOKEN_ATTR_CONTROL | lib.LLAMA_TOKEN_ATTR_UNKNOWN
         return bool(lib.llama_vocab_get_attr(self.pointer, token) & kinds)
+
+    def is_added(self, token: int) -> bool:
+        return bool(
+            lib.llama_vocab_get_attr(self.pointer, token) & lib.LLAMA_TOKEN_ATTR_USER_DEFINED
+        )
+
+    def with_bos(self, tokens: list[int]) -> list[int]:
+        return [self.bos, *tokens] if self.wants_bos and tokens[:1] != [self.bos] else tokens
 
     def swallows_space(self, token: int) -> bool:
         """Whether white space after this control token is dropped, as in Phi-3."""
@@ -114,8 +122,12 @@ class Vocabulary:
 
     def _text(self, token: int) -> bytes:
         """What the token adds to the output."""
-        silent = self.is_end(token) or self.is_control(token)
-        return b"" if silent and self.piece(token) not in self._markers else self.spelling(token)
+        if self.is_end(token):
+            return b""
+        silent = self.is_control(token) and not any(
+            self.piece(token) in each for each in self._markers
+        )
+        return b"" if silent else self.spelling(token)
 
     def _tokens_for(self, text: str) -> tuple[int, ...]:
         """The tokens that a bias of this text covers: for a word, with and without a space."""

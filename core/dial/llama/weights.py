@@ -5,22 +5,36 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from dial.errors import InputError
+from dial.errors import DialError, InputError
+from dial.llama import devices, tensors
 from dial.llama.native import complaint, guarded, lib
-from dial.models import inspect
+from dial.models import filenames, inspect
 
-_INVARIANT_TYPES = ("Q8_0", "Q4_0")
+_INVARIANT_TYPES = {"Q8_0", "Q4_0"}
+_PLANNED_TOKENS = 8192  # with no --ctx, a GPU keeps room for so many
 
 
 class Weights:
-    def __init__(self, path: Path, gpu_layers: int | None) -> None:
+    def __init__(self, path: Path, gpu_layers: int | None, ctx: int | None) -> None:
         inspect.check(path)
+        self._path, self._devices = path, devices.present()
+        self.notes: list[str] = []
         params = lib.llama_model_default_params()
-        params.n_gpu_layers = -1 if gpu_layers is None else min(gpu_layers, 2**31 - 1)
+        params.n_gpu_layers = self._gpu_layers(gpu_layers, ctx or _PLANNED_TOKENS)
+        self.on_gpu = bool(params.n_gpu_layers)
+        no_devices = (ctypes.c_void_p * 1)()
+        if not self.on_gpu:  # else llama.cpp would still send large decodes to a GPU
+            params.devices = ctypes.cast(no_devices, ctypes.c_void_p)
         with guarded() as interrupts:
             params.progress_callback = lib.llama_progress_callback(lambda *_: not interrupts)
             self.pointer = lib.llama_model_load_from_file(os.fsencode(path), params)
         if not self.pointer:
+            if "alloc" in complaint() or "mmap failed" in complaint():
+                cure = " A lower --gpu-layers leaves more on the CPU." if self.on_gpu else ""
+                needs = inspect.amount(filenames.size(path))
+                raise DialError(
+                    f"there is not enough memory to load {path}, which needs {needs}.{cure}"
+                )
             raise inspect.explain(path, complaint())
         self.architecture = self.metadata("general.architecture") or ""
         try:
@@ -30,10 +44,32 @@ class Weights:
             raise
         self.context: int = lib.llama_model_n_ctx_train(self.pointer)
         self.parameters: int = lib.llama_model_n_params(self.pointer)
-        self.on_gpu = bool(params.n_gpu_layers and lib.llama_supports_gpu_offload())
+        self.window: int = lib.llama_model_n_swa(self.pointer)
+        """How far back its sliding-window layers see, or 0."""
         self.recurrent = bool(
             lib.llama_model_is_recurrent(self.pointer) or lib.llama_model_is_hybrid(self.pointer)
         )
+
+    @cached_property
+    def tensors(self) -> list[tensors.Tensor]:
+        return tensors.read(self._path)
+
+    def _gpu_layers(self, asked: int | None, tokens: int) -> int:
+        if not (gpus := devices.gpus(self._devices)):
+            if asked:
+                self.notes.append(
+                    "this build of llama.cpp has no GPU to use, so every layer is on the CPU."
+                )
+            return 0
+        if asked is not None:
+            return min(asked, 2**31 - 1)
+        layers = devices.layer_sizes(self.tensors, tokens)
+        if (count := devices.fitting(layers, gpus)) == len(layers):
+            return -1
+        self.notes.append(
+            f"{count} of {len(layers)} layers fit on the GPU; the rest are on the CPU."
+        )
+        return count
 
     def _check_writes_text(self, path: Path) -> None:
         inspect.check_writes_text(path, self.metadata)
@@ -85,11 +121,24 @@ class Weights:
         return int(size) if size and scaling in (None, "longrope") else None
 
     @cached_property
+    def variance(self) -> str | None:
+        """Why a row's logits depend on what is decoded beside it. None if they do not."""
+        reasons = {
+            "a GPU": self.on_gpu,
+            "a BLAS library": any(device.kind == "accelerator" for device in self._devices),
+            "a recurrent state": self.recurrent,
+            "a mixture of experts": self.metadata(f"{self.architecture}.expert_count")
+            not in (None, "0"),
+            "LongRoPE": self.long_rope,
+        }
+        if reason := next(filter(reasons.get, reasons), None):
+            return reason
+        others = {each.type for each in self.tensors if each.is_multiplied} - _INVARIANT_TYPES
+        return f"{' and '.join(sorted(others))} tensors" if others else None
+
+    @property
     def batch_invariant(self) -> bool:
-        """Whether a row's logits are the same, bit for bit, whatever is decoded beside it."""
-        experts = self.metadata(f"{self.architecture}.expert_count") not in (None, "0")
-        varies = self.on_gpu or self.recurrent or experts or self.long_rope
-        return self.quant in _INVARIANT_TYPES and not varies
+        return self.variance is None
 
     def close(self) -> None:
         if self.pointer:

@@ -6,14 +6,22 @@ from pathlib import Path
 
 PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$", re.IGNORECASE)
 PREFERRED = ("Q8_0", "Q4_K_M")
-_QUANT = re.compile(r"(?<![a-z0-9])(?:[it]?q\d(?:_[a-z0-9]+)*|bf16|fp?16|fp?32|mxfp4)\b", re.I)
+_QUANT = re.compile(
+    r"(?<![a-z0-9])(?:ud-)?(?:[it]?q\d|bf16|fp?16|fp?32|mxfp4|nvfp4)(?:_[a-z0-9]+)*\b", re.I
+)
+_SIDECAR = re.compile(r"(?i:mmproj)|(?:^|[-_.])(?:mtp|eagle3|dflash|dspark)-")
+
+
+def is_first_part(name: str) -> bool:
+    part = PART.search(name)
+    return name.lower().endswith(".gguf") and not (part and int(part[1]) != 1)
 
 
 def is_model(name: str) -> bool:
-    """Whether a model loads from this file: not a later part, nor an image projector."""
-    part = PART.search(name)
-    lower = Path(name).name.lower()
-    return lower.endswith(".gguf") and "mmproj" not in lower and not (part and int(part[1]) != 1)
+    """Whether it is a model itself: no later part, projector, draft head or importance matrix."""
+    base = Path(name).name
+    matrix = "imatrix" in base.lower() and not _QUANT.search(base)
+    return is_first_part(name) and not _SIDECAR.search(base) and not matrix
 
 
 def quant(name: str) -> str:
@@ -35,3 +43,7 @@ def part_paths(path: Path) -> list[Path]:
 
 def models_among(paths: Iterable[Path]) -> list[Path]:
     return sorted(path for path in paths if is_model(path.name) and path.is_file())
+
+
+def size(path: Path) -> int:
+    return sum(part.stat().st_size for part in part_paths(path) if part.exists())

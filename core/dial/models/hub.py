@@ -16,37 +16,34 @@ from huggingface_hub.utils.tqdm import tqdm
 from dial.errors import DialError, InputError
 from dial.models import convert, filenames
 from dial.models.progress import Progress
+from dial.models.sources import Source
 
 
-def fetch(source: str, folder: Path, progress: Progress) -> list[Path]:
-    """Bring `owner/repo[:QUANT]` into `folder` as GGUF, and return its parts in order."""
-    repo, _, wanted = source.partition(":")
+def fetch(source: Source, folder: Path, progress: Progress) -> list[Path]:
+    """Bring a model into `folder` as GGUF, and return its parts in order."""
+    repo, wanted, revision = source.repo, source.wanted, source.revision
 
     def download(name: str) -> Path:
         bar = _bar(f"Downloading {name}", progress)
         with _explained(repo):
-            return Path(hf.hf_hub_download(repo, name, local_dir=folder, tqdm_class=bar))
+            return Path(
+                hf.hf_hub_download(repo, name, revision=revision, local_dir=folder, tqdm_class=bar)
+            )
 
     with _explained(repo):
         # Unlike list_repo_files, this does not retry for half a minute when there is no network.
-        names = [file.rfilename for file in hf.model_info(repo, timeout=30).siblings or ()]
-    if offered := {filenames.quant(name): name for name in names if filenames.is_model(name)}:
-        return [download(part) for part in filenames.parts(_choose(repo, offered, wanted.upper()))]
+        names = [
+            file.rfilename
+            for file in hf.model_info(repo, revision=revision, timeout=30).siblings or ()
+        ]
+    if chosen := source.choose(names):
+        return [download(part) for part in filenames.parts(chosen)]
     if wanted.upper() not in ("", convert.QUANT) or not set(convert.FILES) <= set(names):
         raise InputError(f"{repo} holds no GGUF file. Look for a repository ending in -GGUF.")
     target = folder / f"{repo.partition('/')[2]}-{convert.QUANT}.gguf"
-    convert.convert(repo, download, target, progress)
-    return [target]
-
-
-def _choose(repo: str, offered: dict[str, str], wanted: str) -> str:
-    sole = list(offered) if len(offered) == 1 else []
-    for quant in [wanted] if wanted else [*filenames.PREFERRED, *sole]:
-        if quant in offered:
-            return offered[quant]
-    missing = wanted or " or ".join(filenames.PREFERRED)
-    choices = ", ".join(sorted(offered))
-    raise InputError(f"{repo} has no {missing} file. Use {repo}:QUANT with one of {choices}.")
+    draft = target.with_suffix(".incomplete")
+    convert.convert(repo, download, draft, progress)
+    return [draft.replace(target)]
 
 
 def _bar(what: str, progress: Progress) -> Any:

@@ -61,14 +61,19 @@ def explain(path: Path, complaint: str) -> DialError:
     """Say why llama.cpp would not load this file. `complaint` is what it logged."""
     from gguf import GGUFReader  # too slow for files that do load
 
-    if "alloc" in complaint or "mmap failed" in complaint:
-        return DialError(f"there is not enough memory to load {path}.")
     try:
         fields = GGUFReader(path).fields
     except (ValueError, LookupError, OverflowError, MemoryError):
         return InputError(f"{path} is a GGUF file that is {_CUT_SHORT}.")
     check_writes_text(path, lambda key: str(fields[key].contents()) if key in fields else None)
     return InputError(f"llama.cpp cannot load {path}: {complaint}")
+
+
+def amount(size: float) -> str:
+    """Of bytes."""
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB"
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
 def fingerprint(path: Path) -> str:

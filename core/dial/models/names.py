@@ -1,6 +1,5 @@
 """What `-m` means: a path, a catalogue name, another tool's model, or a repository."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,8 +10,7 @@ from dial.errors import InputError
 from dial.models import filenames, other_tools, store
 from dial.models.catalogue import catalogue
 from dial.models.progress import Progress
-
-_REPOSITORY = re.compile(r"(\w[\w.-]*)/\w[\w.-]*(:[\w.-]+)?", re.ASCII)
+from dial.models.sources import Source
 
 
 @dataclass(frozen=True)
@@ -61,27 +59,31 @@ def listing() -> list[Listing]:
     """The catalogue, then dial's other downloads, then what other tools hold."""
     rows = []
     for entry in catalogue().values():
-        path = store.find(entry.source)
-        rows.append(Listing(entry.name, path, size(path) if path else entry.size, entry.licence))
+        path = store.find(_source(entry.name))
+        rows.append(
+            Listing(entry.name, path, filenames.size(path) if path else entry.size, entry.licence)
+        )
     listed = {row.path for row in rows}
     for found in (store.stored(), *map(other_tools.held_by, other_tools.TOOLS)):
-        rows += [Listing(name, p, size(p)) for name, p in found.items() if p not in listed]
+        rows += [
+            Listing(name, p, filenames.size(p)) for name, p in found.items() if p not in listed
+        ]
     return rows
 
 
-def size(path: Path) -> int:
-    return sum(part.stat().st_size for part in filenames.part_paths(path) if part.exists())
-
-
-def _source(name: str) -> str:
-    if entry := catalogue().get(name.lower()):
-        return entry.source
-    repository = _REPOSITORY.fullmatch(name)
-    if name.lower().endswith(".gguf") or ("/" in name and not repository):
+def _source(name: str) -> Source:
+    entry = catalogue().get(name.lower())
+    if source := Source.parse(entry.source if entry else name):
+        return source
+    if "://" in name:
+        raise InputError(
+            f"{name} is not a model on huggingface.co; download the file, and give its path."
+        )
+    if name.lower().endswith(".gguf") or "/" in name or "\\" in name:
         raise InputError(f"there is no file {name}.")
-    if not repository:
-        raise _unknown(name, catalogue())
-    return name
+    if {f"ollama:{name}", f"ollama:{name}:latest"} & other_tools.held_by("ollama").keys():
+        raise InputError(f"there is no model called {name!r}. Did you mean ollama:{name}?")
+    raise _unknown(name, catalogue())
 
 
 def _unknown(name: str, known: Iterable[str]) -> InputError:

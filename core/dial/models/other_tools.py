@@ -6,14 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dial.models import filenames
+from dial.models import filenames, ollama
 
 Found = Iterator[tuple[str, Path]]
-
-
-def _folders(variable: str, *usual: Path) -> list[Path]:
-    chosen = os.environ.get(variable)
-    return [Path(chosen).expanduser()] if chosen else list(usual)
 
 
 def _files(folder: Path) -> Found:
@@ -21,30 +16,27 @@ def _files(folder: Path) -> Found:
         yield path.relative_to(folder).with_suffix("").as_posix(), path
 
 
-def _ollama() -> Found:
-    usual = Path.home() / ".ollama/models", Path("/usr/share/ollama/.ollama/models")
-    for store in _folders("OLLAMA_MODELS", *usual):
-        for manifest in sorted(store.glob("manifests/*/*/*/*")):
-            name = "/".join(manifest.parts[-4:-1])
-            name = name.removeprefix("registry.ollama.ai/").removeprefix("library/")
-            with suppress(OSError, ValueError, LookupError, TypeError):  # not ours to repair
-                for layer in json.loads(manifest.read_bytes())["layers"]:
-                    blob = store / "blobs" / Path(layer["digest"].replace(":", "-")).name
-                    if layer["mediaType"] == "application/vnd.ollama.image.model" and blob.exists():
-                        yield f"{name}:{manifest.name}", blob
-
-
 def _lm_studio() -> Found:
-    for folder in (".lmstudio/models", ".cache/lm-studio/models"):
-        yield from _files(Path.home() / folder)
+    homes = [Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"]
+    with suppress(OSError, ValueError):
+        homes.append(Path((Path.home() / ".lmstudio-home-pointer").read_text("utf-8").strip()))
+    for home in dict.fromkeys(homes):
+        yield from _files(home / "models")
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            yield from _files(
+                Path(json.loads((home / "settings.json").read_bytes())["downloadsFolder"])
+            )
 
 
 def _llama_cpp() -> Found:
     from platformdirs import user_cache_path
 
-    for folder in _folders("LLAMA_CACHE", user_cache_path("llama.cpp", False, opinion=False)):
-        yield from _repositories(folder)
-        yield from (found for found in _files(folder) if not found[0].startswith("models--"))
+    chosen = os.environ.get("LLAMA_CACHE")
+    folder = (
+        Path(chosen).expanduser() if chosen else user_cache_path("llama.cpp", False, opinion=False)
+    )
+    yield from _repositories(folder)
+    yield from (found for found in _files(folder) if not found[0].startswith("models--"))
 
 
 def _hugging_face() -> Found:
@@ -61,7 +53,7 @@ def _repositories(cache: Path) -> Found:
 
 
 TOOLS: dict[str, Callable[[], Found]] = {
-    "ollama": _ollama,
+    "ollama": ollama.models,
     "lmstudio": _lm_studio,
     "llamacpp": _llama_cpp,
     "hf": _hugging_face,

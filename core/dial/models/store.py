@@ -2,12 +2,14 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from dial.errors import DialError
+from dial.errors import DialError, InputError
 from dial.models import filenames
 from dial.models.progress import Progress
+from dial.models.sources import Source
 
 
 def home() -> Path:
@@ -18,23 +20,27 @@ def home() -> Path:
     return user_cache_path("dial", appauthor=False)
 
 
-def _folder(source: str) -> Path:
-    return home() / "models" / quote(source.lower(), safe="")
+def _folder(source: Source) -> Path:
+    return home() / "models" / quote(str(source).lower(), safe="")
 
 
 def _model_in(folder: Path) -> Path | None:
-    return next(iter(filenames.models_among(folder.glob("*"))), None)
+    return next(
+        (path for path in sorted(folder.glob("*")) if filenames.is_first_part(path.name)), None
+    )
 
 
-def find(source: str) -> Path | None:
-    """The stored file for `owner/repo[:QUANT]`, whichever way it was first asked for."""
-    repo, _, wanted = source.partition(":")
+def find(source: Source) -> Path | None:
+    """The stored file, whichever way it was first asked for."""
+    wanted = source.wanted
     if path := _model_in(_folder(source)):
         return path
     if not wanted:
-        return _model_in(_folder(f"{repo}:{filenames.PREFERRED[0]}"))
-    path = _model_in(_folder(repo))
-    return path if path and filenames.quant(path.name) == wanted.upper() else None
+        return _model_in(_folder(replace(source, wanted=filenames.PREFERRED[0])))
+    path = _model_in(_folder(replace(source, wanted="")))
+    return (
+        path if path and wanted.upper() in (filenames.quant(path.name), path.name.upper()) else None
+    )
 
 
 def stored() -> dict[str, Path]:
@@ -42,7 +48,7 @@ def stored() -> dict[str, Path]:
     return {unquote(folder.name): path for folder in folders if (path := _model_in(folder))}
 
 
-def pull(source: str, progress: Progress) -> Path:
+def pull(source: Source, progress: Progress) -> Path:
     """Fetch a model. A second process waits for the first, and then finds the work done."""
     from filelock import FileLock
 
@@ -56,22 +62,35 @@ def pull(source: str, progress: Progress) -> Path:
         with FileLock(f"{workshop}.lock"):
             if path := find(source):
                 return path
-            shutil.rmtree(workshop, ignore_errors=True)  # a killed process leaves one behind
+            ready = workshop / "ready"
+            _tidy(workshop)  # after a process that was killed
             try:
-                ready = workshop / "ready"
-                ready.mkdir(parents=True)
                 made = hub.fetch(source, workshop / "download", progress)
+                ready.mkdir(parents=True)
                 for file in made:
                     file.rename(ready / file.name)
                 ready.replace(folder)
-            finally:
+            except InputError:
                 shutil.rmtree(workshop, ignore_errors=True)
+                raise
+            finally:
+                _tidy(workshop)
+            shutil.rmtree(workshop, ignore_errors=True)
     except OSError as error:
         reason = error.strerror or error
         raise DialError(
             f"cannot store {source} in {home()}: {reason}. DIAL_HOME chooses another folder."
         ) from error
     return folder / made[0].name
+
+
+def _tidy(workshop: Path) -> None:
+    """Keep only the files that were downloaded whole, which the next try need not fetch."""
+    shutil.rmtree(workshop / "ready", ignore_errors=True)
+    for path in workshop.rglob("*.incomplete"):
+        path.unlink()
+    if not any(workshop.rglob("*.gguf")) and not any(workshop.rglob("*.safetensors")):
+        shutil.rmtree(workshop, ignore_errors=True)
 
 
 def remove(path: Path) -> None:

@@ -1,6 +1,7 @@
 """One request among many."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from dial.errors import InputError
 from dial.jsonio import Json
@@ -17,6 +18,8 @@ class Case:
     source: str = ""
     """The line as it was written."""
     fields: Json = field(default_factory=dict)
+    own: frozenset[str] = frozenset()
+    """The fields of its request that the case set itself."""
     expect: str | None = None
     notes: tuple[str, ...] = ()
     """What the user should hear, once, about how it was read."""
@@ -25,6 +28,11 @@ class Case:
         if isinstance(self.request, InputError):
             raise self.request
         return self.request
+
+    def but(self, **defaults: Any) -> "Case":
+        """The case with other values for what it did not set itself."""
+        changes = {name: value for name, value in defaults.items() if name not in self.own}
+        return replace(self, request=self.checked().but(**changes))
 
     @property
     def question(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from dial import jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.sampling.settings import ALIASES, NAMES
+from dial.sampling.settings import ALIASES, NAMES, SPELLINGS
 from dial.text.constraint import Constraint
 
 _ALWAYS = (
@@ -41,16 +41,9 @@ _ELSEWHERE = {
     "think": ("think", "enable_thinking"),
     "prefill": ("prefill",),
     "model": ("model",),
-    "repeat_penalty": ("repetition_penalty",),
-    "penalty_window": ("repeat_last_n",),
-    "typical": ("typical_p", "typ_p"),
-    "xtc": ("xtc_probability",),
-    "dry": ("dry_multiplier",),
-    "dry_length": ("dry_allowed_length",),
-    "dry_window": ("dry_penalty_last_n",),
 }
 _KEYS = {name: ALIASES.get(name, name) for name in _ALWAYS}
-_KEYS |= {name: key for key, names in _ELSEWHERE.items() for name in names}
+_KEYS |= SPELLINGS | {name: key for key, names in _ELSEWHERE.items() for name in names}
 _GROUPS = (
     "body",
     "options",
@@ -62,9 +55,12 @@ _GROUPS = (
     "extra_body",
     "chat_template_kwargs",
 )
-"""Objects whose own fields are part of the request."""
+"""Objects whose own fields are part of the request.
+
+Those with a plain word for a name may be data.
+"""
 _FEATURES = """tools functions images audio suffix echo logprobs top_logprobs logit_bias prediction
-    web_search_options reasoning_effort mirostat min_tokens min_new_tokens ignore_eos
+    web_search_options reasoning_effort mirostat min_tokens min_new_tokens
     no_repeat_ngram_size samplers"""
 _FACTORS = "n best_of num_beams num_return_sequences tfs_z length_penalty"
 _UNSERVED: dict[str, tuple[object, ...]] = {
@@ -116,7 +112,11 @@ def _entries(fields: Json, nested: bool) -> Iterator[tuple[str, str, Any]]:
         key = key_of(name)
         if value is None:
             continue
-        if key in _GROUPS and isinstance(value, dict) and any(map(_is_meaningful, value)):
+        if (
+            key in _GROUPS
+            and isinstance(value, dict)
+            and ("_" in key or any(map(_is_meaningful, value)))
+        ):
             yield from _entries(value, nested=True)
         elif key in _KEYS:
             yield name, _KEYS[key], value
@@ -161,8 +161,13 @@ def _refuse_stranger(name: str, nested: bool) -> None:
 
 def _constraint(key: str, value: Any) -> Constraint | None:
     """`choice` and `format` are common names for data, so their types decide."""
+    key = (
+        key.removeprefix("guided_").replace("json", "schema") if key.startswith("guided_") else key
+    )  # vLLM's
     if key == "regex" and isinstance(value, str):
         return _regex(value)
+    if key == "grammar" and isinstance(value, str) and "::=" in value:
+        return _grammar(value)
     if key == "choice" and isinstance(value, list):
         return Constraint.choice(value)
     if key == "format" and value == "json":
@@ -191,4 +196,5 @@ def _schema(text: str) -> Constraint:
     return Constraint.schema(jsonio.loads(text, "the schema"))
 
 
+_grammar = lru_cache(maxsize=64)(Constraint.gbnf)
 _regex = lru_cache(maxsize=64)(Constraint.regex)

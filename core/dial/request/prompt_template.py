@@ -44,6 +44,10 @@ class PromptTemplate:
     def __init__(self, text: str) -> None:
         self._text = text
         self._blanks = dict.fromkeys(blanks(text))
+        if not self._blanks:
+            raise InputError(
+                f"the template has no {{field}} to fill. It is text, not a file: {text!r}."
+            )
         self._required: set[str] = set()
         self.names = set(map(folded, self._blanks))
 
@@ -56,7 +60,7 @@ class PromptTemplate:
         if missing := [name for name, value in values.items() if value is None]:
             raise InputError(f"it has no {min(missing)!r} for the template.")
         if not values:
-            names = ", ".join(self._blanks) or "it names none"
+            names = ", ".join(self._blanks)
             raise InputError(f"it has no field that the template names ({names}). {listed(fields)}")
 
         def spelled(blank: re.Match[str]) -> str:
@@ -66,8 +70,11 @@ class PromptTemplate:
         return _BLANK.sub(spelled, self._text)
 
     @property
-    def unfilled(self) -> list[str]:
-        return [name for name in self._blanks if name not in self._required]
+    def notes(self) -> list[str]:
+        """What is sent as it is, and may not be meant so."""
+        left = [f"{{{name}}}" for name in self._blanks if name not in self._required]
+        left += [r"\n"] if r"\n" in self._text else []
+        return [f"the template's {each} is sent as it is typed." for each in left]
 
     def _refuse_misspellings(self, fields: Json, present: set[str]) -> None:
         for name in self._blanks:

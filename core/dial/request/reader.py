@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from dial import defaults
 from dial.errors import InputError, JobError
 from dial.jsonio import Json
 from dial.request import prompt_template
@@ -35,8 +36,6 @@ class Reader:
         literal: Mapping[str, str | None] | None = None,
     ) -> None:
         """`literal` holds options, by name, in which a `{field}` would not be filled."""
-        if template is not None and not template.strip():
-            raise InputError("the template is empty.")
         self._base, self._same_settings = base, same_settings
         self._keep = set(map(key_of, keep))
         self._literal = {"--system": base.system, "--prefill": base.prefill, **(literal or {})}
@@ -108,7 +107,14 @@ class Reader:
             "seed": derive_seed(base.seed, case.id),
             "prompt": self._prompt(known, case.fields),
         }
-        own |= {key: _whole(known[key]) for key in ("seed", "max_tokens") if key in known}
+        if known.get("seed", -1) != -1:  # other tools' word for any seed
+            own["seed"] = _whole(known["seed"])
+        if "max_tokens" in known:
+            own["max_tokens"] = (
+                defaults.NO_LIMIT
+                if known["max_tokens"] in (-1, -2)
+                else _whole(known["max_tokens"])
+            )
         own |= {key: known[key] for key in ("stop", "constraint") if key in known}
         for key, kind in (("system", str), ("prefill", str), ("raw", bool), ("think", bool)):
             if key in known:
@@ -126,10 +132,17 @@ class Reader:
                 own["sampler"] = base.sampler.but(**settings)
         if "model" in known:
             notes.append('the model that is loaded answers every case, whatever its "model" says.')
-        for name in self.template.unfilled if self.template else ():
-            notes.append(f"the template's {{{name}}} is no field, so it is sent as it is.")
+        if isinstance(case.fields.get("choices"), list) and not {"choices"} & (
+            self._keep | self._data
+        ):
+            notes.append(
+                '"choices" only rides along; "choice" holds the answer to a list of labels.'
+            )
+        notes += self.template.notes if self.template else ()
         expect = _typed("expect", known["expect"], str) if "expect" in known else None
-        return replace(case, request=base.but(**own), expect=expect, notes=tuple(notes))
+        return replace(
+            case, request=base.but(**own), own=frozenset(own), expect=expect, notes=tuple(notes)
+        )
 
     def _prompt(self, known: Json, fields: Json) -> Content:
         prompt = known.get("prompt")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from dial import defaults
 from dial.engine.run import Run, stop_strings
+from dial.errors import InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
 from dial.sampling.seeds import fresh_seed
@@ -53,6 +54,11 @@ class Request:
         self, seed: int | None = None, sampler: Sampler | None = None, **changes: Any
     ) -> Request:
         """A changed copy. No seed, or no sampler, leaves this one's."""
+        if unknown := changes.keys() - vars(self).keys():
+            raise InputError(
+                f"{min(unknown)!r} is not an option; those are "
+                f"{', '.join(Options.__annotations__)}."
+            )
         seed = self.seed if seed is None else seed
         return replace(self, seed=seed, sampler=sampler or self.sampler, **changes)
 

@@ -1,5 +1,6 @@
 """The order of the stages. A stage that is off is never called."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Protocol
@@ -19,6 +20,8 @@ class Lexicon(Protocol):
 
     def tokens_for(self, text: str) -> Sequence[int]: ...
     def is_breaker(self, token: int) -> bool: ...
+    @property
+    def ends(self) -> Sequence[int]: ...
 
 
 def run_chain(
@@ -46,13 +49,17 @@ def run_chain(
         keep("constraint", np.flatnonzero(np.asarray(mask)))
     if scores.min() == -np.inf:
         keep("ban", np.flatnonzero(scores > -np.inf))
-    for stage, cut in _cuts(sampler, coin):
+    if sampler.top_n_sigma and len(ids) > 1:
+        keep("top-n-sigma", cuts.top_n_sigma(scores, sampler.top_n_sigma))
+    temp = 1.0 if sampler.temp_last else _temperature(sampler, scores)
+    for stage, cut in _cuts(sampler, temp, coin):
         if len(ids) > 1:
             keep(stage, cut(scores))
-    if float(scores.min()) - float(scores.max()) <= sampler.temp * cuts.UNDERFLOW:
-        keep("temp", cuts.possible(scores, sampler.temp))
+    temp = _temperature(sampler, scores) if sampler.temp_last else temp
+    if float(scores.min()) - float(scores.max()) <= temp * cuts.UNDERFLOW:
+        keep("temp", cuts.possible(scores, temp))
     scores = scores if trail else scores.copy()  # the caller may reuse its array
-    return Distribution(ids, scores, sampler.temp, adjusted, trail)
+    return Distribution(ids, scores, temp, adjusted, trail)
 
 
 def checked(logits: ArrayLike) -> Scores:
@@ -67,7 +74,7 @@ def checked(logits: ArrayLike) -> Scores:
 def adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:
     """The logits after the bias, the penalties and DRY."""
     amounts = s.repeat_penalty, s.frequency_penalty, s.presence_penalty
-    if not s.bias and amounts == (1, 0, 0) and not s.dry:
+    if not s.bias and amounts == (1, 0, 0) and not s.dry and not s.ignore_eos:
         return logits
     scores = logits.copy()
     for place, amount in _biases(s, lexicon).items():
@@ -98,14 +105,23 @@ def _biases(s: Settings, lexicon: Lexicon | None) -> dict[int, float]:
             )
         else:
             raise InputError(f"a bias needs the id of one of these logits, not {token!r}.")
-    return covered | named
+    ends = dict.fromkeys(lexicon.ends if lexicon and s.ignore_eos else (), -math.inf)
+    return covered | named | ends
 
 
-def _cuts(s: Settings, coin: bool) -> Iterator[tuple[str, Callable[[Scores], Places]]]:
+def _temperature(s: Settings, scores: Scores) -> float:
+    """A dynamic one rises with the entropy of these tokens, as a share of the most it could be."""
+    if not s.dynatemp or len(scores) < 2 or s.temp == math.inf:
+        return s.temp
+    probs = cuts.softmax(scores, 1)
+    probs = probs[probs > 0]
+    unsure = abs(float((probs * np.log(probs)).sum())) / math.log(len(scores))
+    low = max(0.0, s.temp - s.dynatemp)
+    return low + (s.temp + s.dynatemp - low) * math.pow(min(unsure, 1), s.dynatemp_exp)
+
+
+def _cuts(s: Settings, temp: float, coin: bool) -> Iterator[tuple[str, Callable[[Scores], Places]]]:
     """The cuts in force. Temperature keeps the tokens' order, so each cut applies it for itself."""
-    temp = 1.0 if s.temp_last else s.temp
-    if s.top_n_sigma:
-        yield "top-n-sigma", lambda scores: cuts.top_n_sigma(scores, s.top_n_sigma)
     if temp == 0:
         return
     if s.top_k:

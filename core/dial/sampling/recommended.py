@@ -1,26 +1,26 @@
 """The settings that a model's makers recommend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from dial.sampling.settings import SETTINGS
+from dial.sampling.settings import SETTINGS, SPELLINGS
 
-_RECOMMENDED = {
-    "temp": "temp",
-    "top_k": "top_k",
-    "top_p": "top_p",
-    "min_p": "min_p",
-    "xtc_probability": "xtc",
-    "xtc_threshold": "xtc_threshold",
-    "penalty_repeat": "repeat_penalty",
-    "penalty_last_n": "penalty_window",
-}
+_KEYS = (
+    "temp",
+    "top_k",
+    "top_p",
+    "min_p",
+    "xtc_probability",
+    "xtc_threshold",
+    "penalty_repeat",
+    "penalty_last_n",
+)
 
 
-def recommended(metadata: Callable[[str], str | None]) -> dict[str, float]:
-    """The settings that a model file lists under `general.sampling`."""
-    found = {}
-    for key, name in _RECOMMENDED.items():
-        if (value := metadata(f"general.sampling.{key}")) is not None:
-            negative = 2**31 if name == "penalty_window" else 0  # "the whole text", and "off"
-            found[name] = SETTINGS[name].parse(negative if value.startswith("-") else value)
-    return found
+def recommended(
+    metadata: Callable[[str], str | None], parameters: Mapping[str, Any]
+) -> dict[str, float]:
+    """Those that a model file lists under `general.sampling`, and then Ollama's `parameters`."""
+    listed = {key: metadata(f"general.sampling.{key}") for key in _KEYS} | dict(parameters)
+    named = {SPELLINGS.get(key, key): value for key, value in listed.items() if value is not None}
+    return {name: SETTINGS[name].parse(value) for name, value in named.items() if name in SETTINGS}

@@ -16,6 +16,8 @@ from dial.errors import InputError
 Bias = tuple[tuple[str | int, float], ...]
 KNOBS, CUTS, REPETITION = "Knobs", "More sampling", "Repetition"
 _HUGE = 1e6  # far past any use, and small enough that float32 logits stay finite
+_MINUS_ONE = {"top_k": 0.0, "top_n_sigma": 0.0, "penalty_window": 2.0**31, "dry_window": 2.0**31}
+"""What other tools mean by -1: off, or the whole text."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Setting:
     def parse(self, value: object) -> float:
         """Turn a number, or its spelling, into a valid value."""
         number = to_number(value, self.label)
+        number = _MINUS_ONE.get(self.name, number) if number == -1 else number
         if not self.low <= number <= self.high:
             limits = f"from {self.low:g} to {self.high:g}"
             raise InputError(f"{self.label} must be {limits}, not {value}.{self._hint(number)}")
@@ -113,13 +116,30 @@ class Settings:
     bias: Bias | Mapping[Any, float] = ()
     """What to add to some logits. A key is a token's id, or its text if a model is at hand."""
     temp_last: bool = False
+    dynatemp: float = _number(
+        0.0,
+        0,
+        _HUGE,
+        CUTS,
+        "Let the temperature move this far either way: up where the model is unsure.",
+    )
+    dynatemp_exp: float = _number(1.0, 0, _HUGE, CUTS, "The power of the entropy that moves it.")
+    ignore_eos: bool = False
 
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():
             object.__setattr__(self, name, setting.parse(getattr(self, name)))
         object.__setattr__(self, "bias", _parse_bias(self.bias))
-        if not isinstance(self.temp_last, bool):
-            raise InputError(f"temp-last must be true or false, not {self.temp_last!r}.")
+        for name in FLAGS:
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(
+                    f"{label(name)} must be true or false, not {getattr(self, name)!r}."
+                )
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the dice play no part."""
+        return not self.temp and not self.dynatemp and not (self.xtc and self.temp_last)
 
     @property
     def coins(self) -> list[tuple[bool, float]]:
@@ -157,7 +177,24 @@ SETTINGS = {
     if isinstance(each.default, int | float) and each.metadata
 }
 NAMES = tuple(each.name for each in fields(Settings))
+FLAGS = ("temp_last", "ignore_eos")
 ALIASES = {"temperature": "temp"}
+SPELLINGS = ALIASES | {
+    "repetition_penalty": "repeat_penalty",
+    "penalty_repeat": "repeat_penalty",
+    "repeat_last_n": "penalty_window",
+    "penalty_last_n": "penalty_window",
+    "typical_p": "typical",
+    "typ_p": "typical",
+    "top_nsigma": "top_n_sigma",
+    "xtc_probability": "xtc",
+    "dry_multiplier": "dry",
+    "dry_allowed_length": "dry_length",
+    "dry_penalty_last_n": "dry_window",
+    "dynatemp_range": "dynatemp",
+    "dynatemp_exponent": "dynatemp_exp",
+}
+"""Other tools' names for the settings. They work everywhere, and only `ALIASES` are listed."""
 
 
 def _parse_bias(bias: Any) -> Bias:

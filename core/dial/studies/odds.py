@@ -39,6 +39,8 @@ class Odds:
     rest: list[float]
     unexplored: list[float]
     """The part of the rest that the search did not follow to its end."""
+    reasoning: str = ""
+    """What a reasoning model thought first. The odds are of the answers that follow it."""
 
     def to_json(self) -> Json:
         return {
@@ -46,6 +48,7 @@ class Odds:
             "answers": [{"text": text, "p": p} for text, p in self.answers],
             "rest": self.rest,
             "unexplored": self.unexplored,
+            **({"reasoning": self.reasoning} if self.reasoning else {}),
         }
 
 
@@ -76,7 +79,7 @@ class Search:
         self._found: defaultdict[str, Mass] = defaultdict(lambda: np.zeros(len(samplers)))
         self._forks: list[tuple[float, int, Path, Mass, Iterator[tuple[Path, Mass]]]] = []
         # Few enough at a time that the budget takes the first of them to its end.
-        self._rows = max(1, min(_ROWS, budget // start.run.max_tokens))
+        self._rows = max(1, min(_ROWS, budget // (start.run.max_tokens - start.position)))
         self._order = itertools.count()
         self._endings = _ENDINGS_PER_ROW * budget + answers
 
@@ -165,5 +168,7 @@ class Search:
         return Odds(
             self._samplers,
             [(text, mass.clip(max=1).tolist()) for text, mass in best],
-            *(np.where(mass < 1e-12, 0, mass).tolist() for mass in (rest, unexplored)),
+            np.where(rest < 1e-12, 0, rest).tolist(),
+            np.where(unexplored < 1e-12, 0, unexplored).tolist(),
+            reasoning=self._start.stream.reasoning.strip(),
         )

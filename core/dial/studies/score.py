@@ -4,13 +4,14 @@ import itertools
 import math
 from array import array
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
 from dial import jsonio
 from dial.cache.tree import PrefixTree
 from dial.engine.row import Row
+from dial.engine.run_state import RunState
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.llama.vocabulary import Vocabulary
@@ -74,9 +75,12 @@ class Score:
 class Scores:
     texts: list[Score]
     sampler: Sampler
+    reasoning: str = ""
+    """What a reasoning model thought first."""
 
     def to_json(self) -> Json:
-        return {"texts": jsonio.finite([each.to_json() for each in self.texts])}
+        texts = jsonio.finite([each.to_json() for each in self.texts])
+        return {"texts": texts, **({"reasoning": self.reasoning} if self.reasoning else {})}
 
 
 class Scoring:
@@ -91,16 +95,17 @@ class Scoring:
         vocabulary: Vocabulary,
         prompter: Prompter,
         texts: Sequence[str],
-        prompt: Prompt | None,
+        start: RunState | None,
         sampler: Sampler,
     ) -> None:
         self._tree, self._vocabulary, self._prompter = tree, vocabulary, prompter
+        prompt = replace(start.run.prompt, tokens=tuple(start.history)) if start else None
         self._prompt = prompt or Prompt.of([vocabulary.document_start])
         self._continues = bool(prompt and prompt.raw)
         self._space = self._prompt.lead.space
         self._ending = 0 if self._prompt.raw else 1
         self._texts = [(text, self._tokenised(text)) for text in texts]
-        self._scores = Scores([], sampler)
+        self._scores = Scores([], sampler, start.stream.reasoning.strip() if start else "")
         self.total = sum(len(ids) + self._ending for _, ids in self._texts)
 
     def _tokenised(self, text: str) -> list[int]:

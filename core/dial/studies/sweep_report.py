@@ -169,8 +169,7 @@ def _passes(design: Design, sampler: Sampler, samples: Sequence[Sample]) -> Pass
     outcomes: defaultdict[int, dict[int, bool]] = defaultdict(dict)
     for sample in samples:
         outcomes[sample.place.case][sample.place.number] = bool(sample.passed)
-    frozen = not sampler.temp and not (sampler.xtc and sampler.temp_last)
-    return Passes(outcomes, len(design.cases) > 1, frozen, design.best_of)
+    return Passes(outcomes, len(design.cases) > 1, sampler.frozen, design.best_of)
 
 
 def _grouped(samples: Iterable[Sample], key: Callable[[Sample], K]) -> dict[K, list[Sample]]:

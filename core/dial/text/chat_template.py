@@ -16,6 +16,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dial.errors import InputError
 from dial.text.messages import Message
+from dial.text.prompt import Lead
+from dial.text.reasoning import format_of
+from dial.text.splitter import part_after, without_reasoning
 
 
 class _Generation(Extension):
@@ -43,6 +46,9 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
 
 class ChatTemplate:
     def __init__(self, source: str, bos: str, eos: str) -> None:
+        self.format = format_of(source)
+        mentioned = any(marker in source for marker in self.format.opens)
+        self.knows_reasoning = mentioned or self.format.in_answer
         sandbox = ImmutableSandboxedEnvironment(
             trim_blocks=True,
             lstrip_blocks=True,
@@ -60,6 +66,13 @@ class ChatTemplate:
 
     def arranged(self, messages: Sequence[Message]) -> Sequence[Message]:
         """The messages in a form of which this template drops none."""
+        if self.knows_reasoning:
+            messages = [
+                {**each, "content": without_reasoning(self.format, each["content"])}
+                if each["role"] == "assistant"
+                else each
+                for each in messages
+            ]
         if messages[0]["role"] == "system" and not self._has_system_role:
             system, *rest = messages
             user = rest.pop(0)["content"] if rest and rest[0]["role"] == "user" else ""
@@ -87,10 +100,37 @@ class ChatTemplate:
         seen = set(re.findall(r"probe(\d+)probe", self.render(probes, think=False)))
         return next((n for n in range(len(roles)) if str(n) not in seen), None)
 
+    def lead(self, ending: str, think: bool) -> Lead:
+        """What the model will begin with, given what the template put after the last message."""
+        format = self.format
+        part = part_after(format, ending)
+        if (part or format.begins) == "thought":
+            return Lead(format, reasons=True, part="thought")
+        known = think or self.knows_reasoning
+        return Lead(format, reasons=format.framed or (known and part is None))
+
+    def will_reason(self, think: bool) -> bool:
+        """Whether reasoning is to be expected, and not only possible."""
+        probe = [{"role": "user", "content": "probe"}]
+        on, off = self.render(probe, True), self.render(probe, False)
+        reasons = (
+            bool(self.format.opens)
+            and self.lead((on if think else off).rpartition("probe")[2], think).reasons
+        )
+        return reasons and (think or on == off or self.format.always)
+
     def render(self, messages: Sequence[Message], think: bool) -> str:
+        format = self.format
+        if format.past_answers:
+            messages = [
+                format.past_answers | dict(m) if m["role"] == "assistant" else m for m in messages
+            ]
         try:
-            return self._template.render(
-                messages=messages, add_generation_prompt=True, enable_thinking=think
+            text = self._template.render(
+                messages=messages, add_generation_prompt=True, **format.switch(think)
             )
         except Exception as error:  # a template can raise whatever Python can
             raise InputError(f"the chat template refused these messages: {error}") from error
+        if format.skip and not think and text.rstrip().endswith(format.opens):
+            return text.rstrip() + format.skip
+        return text

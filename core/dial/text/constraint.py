@@ -13,7 +13,7 @@ class Constraint:
     grammar: str
     labels: tuple[str, ...] = ()
     source: tuple[str, str] | None = field(default=None, compare=False)
-    """The name of the method that made it and the text that it was given, if that is known."""
+    """The option that makes it and that option's text, if that is known."""
 
     @staticmethod
     def schema(schema: Any) -> "Constraint":
@@ -28,6 +28,13 @@ class Constraint:
         from dial.text import grammars
 
         return Constraint(grammars.from_regex(pattern), source=("regex", pattern))
+
+    @staticmethod
+    def gbnf(grammar: str) -> "Constraint":
+        """Text that a grammar in llama.cpp's GBNF describes."""
+        from dial.text import grammars
+
+        return Constraint(grammars.from_gbnf(grammar), source=("grammar", grammar))
 
     @staticmethod
     def choice(labels: Sequence[str]) -> "Constraint":

@@ -4,10 +4,11 @@ import json
 import re
 
 from llguidance import LLMatcher, LLParserLimits
+from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.text.closing import closed
+from dial.text.narrowing import narrowed
 
 # Several times llguidance's own, which suit a shared server. They bound the time for one token.
 LIMITS = LLParserLimits(
@@ -24,17 +25,31 @@ def from_regex(pattern: str) -> str:
     return validated(LLMatcher.grammar_from_regex(pattern), "regex")
 
 
+def from_gbnf(text: str) -> str:
+    try:
+        lark = gbnf_to_lark(text + "\n")
+    except Exception as error:  # it raises nothing narrower
+        raise InputError(f"the grammar cannot be used: {' '.join(str(error).split())}") from error
+    # llguidance's lexer never gives back what a terminal has matched, as GBNF would. A grammar with
+    # no recursion can be a single terminal, which makes the two the same.
+    if re.findall(r"^[a-z]\w*(?=:)", lark, re.MULTILINE) == ["start"] and not re.search(
+        r"(?<!^)\bstart\b", lark, re.MULTILINE
+    ):
+        lark = re.sub("^start:", "start: WHOLE_TEXT\nWHOLE_TEXT:", lark, flags=re.MULTILINE)
+    return validated(lark, "grammar")
+
+
 def prepared(grammar: str, after_space: bool = False) -> str:
     """The grammar to follow, given the one that was asked for and is saved.
 
-    Objects are closed to further keys, and a digit is 0 to 9 and not that of any script.
+    A schema is narrowed, and a digit is 0 to 9 and not that of any script.
     """
     parts = (
         json.loads(grammar)["grammars"] if grammar.startswith("{") else [{"lark_grammar": grammar}]
     )
     main: Json = parts[0]
     if main.get("json_schema") is not None:
-        main["json_schema"] = closed(main["json_schema"])
+        main["json_schema"] = narrowed(main["json_schema"])
     elif main.get("name") == "regex":
         main["lark_grammar"] = re.sub(
             r"\\.", lambda m: _ASCII.get(m[0], m[0]), main["lark_grammar"]

@@ -36,6 +36,8 @@ class Prompt:
     blocks: tuple[int, ...]
     """Where each stretch of `BLOCK` tokens for the fast kernel begins."""
     lead: Lead = field(default_factory=Lead)
+    landmarks: tuple[int, ...] = ()
+    """Lengths at which another prompt is likely to part from this one."""
 
     @property
     def raw(self) -> bool:

@@ -1,34 +1,29 @@
 """Text or messages in, a prompt's tokens out."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
+from dial import files
 from dial.errors import ContextFull, InputError
 from dial.llama.vocabulary import Vocabulary
-from dial.text.chat_template import ChatTemplate
+from dial.models.packaging import Packaging
+from dial.text.chat_tokens import ChatTokenizer
 from dial.text.messages import Message, checked_messages
 from dial.text.prompt import Lead, Prompt
-from dial.text.reasoning import THINK
 
 _SAMPLE = 2**19  # characters; tokenising more takes seconds
-_NONCHARACTERS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
-
-
-@dataclass(frozen=True)
-class _Tokenised:
-    """A rendered conversation, up to one of its control tokens."""
-
-    text: str = ""
-    tokens: tuple[int, ...] = ()
 
 
 class Prompter:
-    """It remembers the last conversation, so that a chat's turn tokenises only what is new."""
-
     def __init__(
-        self, name: str, vocabulary: Vocabulary, template: str | None, context: int, trained: int
+        self,
+        name: str,
+        vocabulary: Vocabulary,
+        template: str | None,
+        context: int,
+        trained: int,
+        packaging: Packaging,
     ) -> None:
         """`context` is the limit in force, and `trained` the model's own."""
         self._trained = trained
@@ -36,9 +31,7 @@ class Prompter:
         self._vocabulary = vocabulary
         self._source = template
         self._context = context
-        self._mark = ""
-        self._defused: dict[str, str] = {}
-        self._last = _Tokenised()
+        self._packaging = packaging
 
     def prompt(
         self,
@@ -55,9 +48,18 @@ class Prompter:
             if not isinstance(text, str | None):
                 raise InputError(f"{name} must be text, not {text!r}.")
         messages = _conversation(content, system)
+        files.checked(messages[-1]["content"], "the prompt")
         self.refuse_if_vast("".join(message["content"] for message in messages) + (prefill or ""))
         if self._source and not raw:
-            prompt = self._chat(messages, think, prefill or None)
+            if self._packaging.system and messages[0]["role"] != "system":
+                messages = [{"role": "system", "content": self._packaging.system}, *messages]
+            prompt = self._chat.prompt(messages, think, prefill or None)
+        elif self._packaging.has_template and not raw:
+            raise InputError(
+                f"{self._name} has its chat template only in Ollama's own language. Give a Jinja "
+                f"one "
+                "with --chat-template, or use this model's GGUF file from huggingface.co, or --raw."
+            )
         elif isinstance(content, str) and system is None:
             prompt = self._raw(content, prefill or None, heal)
         else:
@@ -87,89 +89,25 @@ class Prompter:
                 self.check_fits(start * len(text) // _SAMPLE, "the prompt has about")
 
     @cached_property
-    def _template(self) -> ChatTemplate:
-        ids = self._vocabulary.bos, self._vocabulary.eos
-        bos, eos = (self._vocabulary.piece(token) if token >= 0 else "" for token in ids)
-        return ChatTemplate(self._source or "", bos, eos)
+    def _chat(self) -> ChatTokenizer:
+        return ChatTokenizer(self._vocabulary, self._source or "")
+
+    @property
+    def reasoning_name(self) -> str | None:
+        """The format that the template shows signs of."""
+        template = self._chat.template
+        return template.format.name if self._source and template.knows_reasoning else None
+
+    def will_reason(self, think: bool) -> bool:
+        return bool(self._source) and self._chat.template.will_reason(think)
 
     def _raw(self, text: str, prefill: str | None, heal: bool) -> Prompt:
         text += prefill or ""
         space = heal and text.endswith(" ") and len(text) > 1
         if space:
             text, prefill = text[:-1], prefill and prefill[:-1]
-        tokens = self._with_bos(self._vocabulary.tokenize(text, control=True))
+        tokens = self._vocabulary.with_bos(self._vocabulary.tokenize(text, control=True))
         return replace(Prompt.of(tokens), lead=Lead(prefill=prefill, space=space))
-
-    def _chat(self, messages: Sequence[Message], think: bool, prefill: str | None) -> Prompt:
-        messages = self._defuse(self._template.arranged(messages), prefill or "")
-        text, last = self._template.render(messages, think), messages[-1]["content"].strip()
-        last_message = text.rfind(last)
-        lead = self._lead(text[last_message + len(last) :], think)
-        if prefill:
-            lead = replace(lead, prefill=prefill.removesuffix(" "), space=prefill.endswith(" "))
-            text += "" if lead.reasons else self._marked(prefill.removesuffix(" "))
-        tokens, opening = self._tokenise(text, last_message)
-        return replace(Prompt.of(self._with_bos(tokens), opening), lead=lead)
-
-    def _lead(self, ending: str, think: bool) -> Lead:
-        """What the model will begin with, given how the template ends."""
-        ending = ending.rstrip()
-        if ending.endswith(THINK.opens):
-            return Lead(THINK, reasons=True, part="thought")
-        mentioned = any(marker in (self._source or "") for marker in THINK.markers)
-        return Lead(THINK, reasons=(think or mentioned) and THINK.closes[0] not in ending)
-
-    def _defuse(self, messages: Sequence[Message], prefill: str) -> list[Message]:
-        """Only the template makes control tokens: a spelling of one in a message stays text.
-
-        A mark goes inside each such spelling, so that it matches nothing.
-        """
-        contents = [message["content"] for message in messages]
-        said = "".join(contents) + prefill
-        mark = next((each for each in _NONCHARACTERS if each not in said), "".join(_NONCHARACTERS))
-        if mark != self._mark:
-            self._mark, self._defused, self._last = mark, {}, _Tokenised()
-        self._defused = {text: self._defused.get(text) or self._marked(text) for text in contents}
-        return [{**message, "content": self._defused[message["content"]]} for message in messages]
-
-    def _marked(self, text: str) -> str:
-        spelled = f"(?={_any_of(self._controls(text))})."
-        return re.sub(spelled, lambda first: first[0] + self._mark, text, flags=re.DOTALL)
-
-    def _tokenise(self, text: str, last_message: int) -> tuple[list[int], int]:
-        """The tokens, and how many come before the stretch that holds `last_message`.
-
-        Each stretch between the template's control tokens is tokenised whole.
-        """
-        vocabulary, known = self._vocabulary, self._last
-        if len(known.text) > last_message or not text.startswith(known.text):
-            known = _Tokenised()
-        tokens, offset = list(known.tokens), len(known.text)
-        controls = self._controls(text[offset:])
-        opening = opening_ends = 0
-        for stretch in re.split(f"({_any_of(controls)})", text[offset:]):
-            if offset <= last_message:
-                opening, opening_ends = len(tokens), offset
-            offset += len(stretch)
-            if stretch in controls:
-                tokens.append(controls[stretch])
-            else:
-                swallowed = tokens and vocabulary.swallows_space(tokens[-1])
-                stretch = stretch.lstrip(" \t\n\r\v\f") if swallowed else stretch
-                tokens += vocabulary.tokenize(stretch.replace(self._mark, ""))
-        if opening and vocabulary.is_control(tokens[opening - 1]):
-            self._last = _Tokenised(text[:opening_ends], tuple(tokens[:opening]))
-        return tokens, opening
-
-    def _controls(self, text: str) -> dict[str, int]:
-        vocabulary = self._vocabulary
-        found = filter(vocabulary.is_control, set(vocabulary.tokenize(text, control=True)))
-        return {spelling: token for token in found if (spelling := vocabulary.piece(token))}
-
-    def _with_bos(self, tokens: list[int]) -> list[int]:
-        if self._vocabulary.wants_bos and tokens[:1] != [self._vocabulary.bos]:
-            return [self._vocabulary.bos, *tokens]
-        return tokens
 
 
 def _conversation(content: str | Sequence[Message], system: str | None) -> list[Message]:
@@ -184,7 +122,3 @@ def _conversation(content: str | Sequence[Message], system: str | None) -> list[
     if system is not None and messages[0]["role"] == "system":
         raise InputError('there is both "system" and a system message; give one.')
     return messages if system is None else [{"role": "system", "content": system}, *messages]
-
-
-def _any_of(spellings: dict[str, int]) -> str:
-    return "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"

@@ -1,8 +1,10 @@
 """How each family of models marks its reasoning, as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
+
+from dial.jsonio import Json
 
 Part = Literal["between", "header", "thought", "answer"]
 """Where a model's output has got to. In `between`, any text but a marker begins the answer."""
@@ -11,6 +13,8 @@ Part = Literal["between", "header", "thought", "answer"]
 @dataclass(frozen=True)
 class ReasoningFormat:
     name: str
+    sign: str
+    """A chat template that holds this text is of this family."""
     opens: tuple[str, ...]
     """Reasoning follows each of these."""
     closes: tuple[str, ...]
@@ -19,6 +23,22 @@ class ReasoningFormat:
     """What follows one of these is for nobody, up to the next marker."""
     in_answer: bool = True
     """Whether a marker still counts once the answer has begun. If not, it is text there."""
+    framed: bool = False
+    """Whether a marker comes before the answer even with no reasoning."""
+    always: bool = False
+    """Whether it reasons even when switched off, only less."""
+    begins: Part = "between"
+    on: Json = field(default_factory=dict, compare=False)
+    off: Json = field(default_factory=dict, compare=False)
+    """The template's variables for --think and for its absence, beside the usual ones."""
+    skip: str = ""
+    """With no variable for it, this text switches off reasoning that the template has opened."""
+    past_answers: Json = field(default_factory=dict, compare=False)
+    """Fields that the template wants in the assistant's messages."""
+
+    def switch(self, think: bool) -> Json:
+        usual = {"enable_thinking": think, "thinking": think, "thinking_budget": -1 if think else 0}
+        return usual | (self.on if think else self.off)
 
     @cached_property
     def markers(self) -> dict[str, Part]:
@@ -32,4 +52,121 @@ class ReasoningFormat:
         return dict(sorted(pairs, key=lambda pair: -len(pair[0])))
 
 
-THINK = ReasoningFormat("think tags", ("<think>",), ("</think>",), in_answer=False)
+def _effort(on: str, off: str) -> Json:
+    return {"on": {"reasoning_effort": on}, "off": {"reasoning_effort": off}}
+
+
+THINK = ReasoningFormat("think tags", "", ("<think>",), ("</think>",), in_answer=False)
+_MUSE = ReasoningFormat(
+    "Muse",
+    "to=self<|message|>",
+    ("to=self<|message|>",),
+    ("to=user<|message|>", "<|message|>", "<|eom|>"),
+    ("<|start|>",),
+    framed=True,
+)
+_K2_TAGS = ("ifm|think", "ifm|think_fast", "ifm|think_faster")
+
+FORMATS = (
+    ReasoningFormat(
+        "Harmony (gpt-oss)",
+        "<|channel|>",
+        ("<|message|>",),
+        ("final<|message|>", "json<|message|>", "JSON<|message|>"),
+        ("<|channel|>", "<|start|>", "<|end|>"),
+        framed=True,
+        always=True,
+        **_effort("high", "low"),
+    ),
+    ReasoningFormat("Gemma 4", "<channel|>", ("<|channel>thought", "<|channel>"), ("<channel|>",)),
+    ReasoningFormat("Mistral", "[THINK]", ("[THINK]",), ("[/THINK]",)),
+    ReasoningFormat("Seed-OSS", "<seed:think>", ("<seed:think>",), ("</seed:think>",)),
+    ReasoningFormat(
+        "Command",
+        "<|START_THINKING|>",
+        ("<|START_THINKING|>",),
+        (
+            "<|END_THINKING|>",
+            "<|START_RESPONSE|>",
+            "<|END_RESPONSE|>",
+            "<|START_TEXT|>",
+            "<|END_TEXT|>",
+        ),
+        framed=True,
+        **_effort("high", "none"),
+    ),
+    ReasoningFormat(
+        "Granite 3",
+        "<response></response>",
+        ("<think>",),
+        ("</think>", "<response>", "</response>"),
+    ),
+    ReasoningFormat("Apertus", "<|inner_prefix|>", ("<|inner_prefix|>",), ("<|inner_suffix|>",)),
+    ReasoningFormat(
+        "Apriel",
+        "[BEGIN FINAL RESPONSE]",
+        ("Here are my reasoning steps:",),
+        ("[BEGIN FINAL RESPONSE]", "[END FINAL RESPONSE]"),
+        begins="thought",
+    ),
+    ReasoningFormat(
+        "K2 Horizon",
+        "<ifm|think>",
+        tuple(f"<{tag}>" for tag in _K2_TAGS),
+        tuple(f"</{tag}>" for tag in _K2_TAGS),
+        always=True,
+        past_answers={"reasoning_content": ""},
+        **_effort("high", "low"),
+    ),
+    ReasoningFormat(
+        "Kimi K3",
+        "<|end_of_msg|>",
+        ("<|open|>think<|sep|>",),
+        ("<|sep|>",),
+        ("<|open|>", "<|close|>"),
+    ),
+    ReasoningFormat(
+        "MiniMax M3",
+        "<mm:think>",
+        ("<mm:think>",),
+        ("</mm:think>",),
+        on={"thinking_mode": "enabled"},
+        off={"thinking_mode": "disabled"},
+    ),
+    ReasoningFormat(
+        "Hunyuan 3",
+        "<think{}>",
+        ("<think:opensource>",),
+        ("</think:opensource>",),
+        **_effort("high", "no_think"),
+    ),
+    ReasoningFormat(
+        "Inkling",
+        "<|content_thinking|>",
+        ("<|content_thinking|>",),
+        ("<|content_text|>", "<|end_message|>", "<|message_model|>"),
+        framed=True,
+        **_effort("high", "none"),
+    ),
+    ReasoningFormat(
+        "Solar Open",
+        "<|begin|>assistant<|think|>",
+        ("<|think|>",),
+        ("<|content|>", "<|end|>"),
+        ("<|begin|>",),
+        framed=True,
+        **_effort("high", "low"),
+    ),
+    replace(_MUSE, name="Muse Spark", sign="disable_reasoning", off={"disable_reasoning": True}),
+    replace(_MUSE, always=True, off={"reasoning_strength": "low"}),
+    ReasoningFormat("Functionary", ">>>all", (), ("all\n",), in_answer=False, framed=True),
+    replace(THINK, sign="<SPECIAL_12>", skip="</think>"),  # Nemotron Nano 2
+    replace(THINK, sign="enable_thinking"),
+    replace(THINK, sign="reasoning_effort", **_effort("high", "low")),
+    THINK,
+)
+"""The first whose sign a template holds is its format. Any model may use think tags unannounced."""
+
+
+def format_of(template: str) -> ReasoningFormat:
+    return next(each for each in FORMATS if each.sign in template)

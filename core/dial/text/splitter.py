@@ -1,5 +1,7 @@
 """Parts a model's output into reasoning and answer as it streams, and drops the markers."""
 
+import re
+
 from dial.text.reasoning import Part, ReasoningFormat
 
 _GAP = 2  # characters of white space that a model may put before an answer that is shaped
@@ -83,3 +85,17 @@ class Splitter:
 
     def _take(self, marker: str, text: str) -> None:
         self.part, self._held, self._marked = self._markers[marker], text[len(marker) :], True
+
+
+def part_after(format: ReasoningFormat, text: str) -> Part | None:
+    """The part that the last marker in this text leads to, if it holds one."""
+    found = re.findall("|".join(map(re.escape, format.markers)), text)
+    return format.markers[found[-1]] if found else None
+
+
+def without_reasoning(format: ReasoningFormat, text: str) -> str:
+    """An earlier answer that was kept with its reasoning, without it."""
+    if not text.lstrip().startswith(format.opens):
+        return text
+    splitter = Splitter(format, "between", expected=True, shaped=False)
+    return splitter.feed(text)[1] + splitter.finish()[1] or text

@@ -1,5 +1,6 @@
-"""Closes a schema's objects to further keys. A model would invent some."""
+"""The schema that is followed. Whatever fits it also fits the one that was asked for."""
 
+import re
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
@@ -19,12 +20,61 @@ _LISTED = (
 )
 
 
-def closed(schema: Json) -> Json:
-    """An object is closed if it lists `properties` and says nothing of others.
+_FORMATS: dict[str, Json] = {  # pydantic's own
+    **{name: {} for name in ("password", "binary", "path", "file-path", "directory-path")},
+    **{
+        f"uuid{n}": {
+            "pattern": f"^x{{8}}-x{{4}}-{n}x{{3}}-[89ab]x{{3}}-x{{12}}$".replace("x", "[0-9a-f]")
+        }
+        for n in range(1, 9)
+    },
+    "ipvanyaddress": {"format": "ipv4"},
+    "name-email": {"format": "email"},
+    "uri-reference": {"format": "uri"},
+    "multi-host-uri": {"format": "uri"},
+}
+BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+LOOKAROUND = re.compile(r"\(\?<?[=!]")
 
-    One that is merged with other schemas is left open, since they may list further keys.
-    """
+
+def narrowed(schema: Json) -> Json:
     schema = deepcopy(schema)
+    for node in _walk(schema):
+        _simplify(node)
+    _close(schema)
+    return schema
+
+
+def _simplify(node: Json) -> None:
+    """Reword what llguidance lacks, where it can be done."""
+    if isinstance(node.get("format"), str) and node["format"] in _FORMATS and "pattern" not in node:
+        node.update(_FORMATS[node.pop("format")])
+    if node.get("uniqueItems") is False:
+        del node["uniqueItems"]
+    for key in BOUNDS:
+        if isinstance(node.get(key), int) and not isinstance(node[key], bool):
+            node[key] = max(-(2**53), node[key]) if "inimum" in key else min(2**53, node[key])
+    tag = (
+        node["discriminator"].get("propertyName")
+        if isinstance(node.get("discriminator"), dict)
+        else None
+    )
+    if tag and "oneOf" in node and "anyOf" not in node:  # with its tag, a value fits only one
+        node |= {"anyOf": node.pop("oneOf"), "required": [*node.get("required", ()), tag]}
+    branches = node.get("anyOf", ())
+    if usable := [
+        each
+        for each in branches
+        if not (isinstance(each, dict) and LOOKAROUND.search(each.get("pattern", "")))
+    ]:
+        node["anyOf"] = usable  # a Decimal is a number, or a string with such a pattern
+
+
+def _close(schema: Json) -> None:
+    """A model would invent keys, so an object that lists `properties` gets no others.
+
+    One that speaks of others is left, as is one that is merged with schemas that may list more.
+    """
     nodes = list(_walk(schema))
     merged = _merged(schema, nodes)
     for node in nodes:
@@ -33,7 +83,6 @@ def closed(schema: Json) -> Json:
             for name in node.get("required", ()):
                 node["properties"].setdefault(name, {})
             node["additionalProperties"] = False
-    return schema
 
 
 def _merged(root: Json, nodes: list[Json]) -> set[int]:

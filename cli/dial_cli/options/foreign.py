@@ -1,0 +1,73 @@
+"""Options as llama.cpp and Ollama spell them. Each works if it means one thing in dial."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from dial.errors import InputError
+from dial.sampling.settings import SPELLINGS, label
+
+_SAME = {
+    "--max-tokens": "--n-predict --predict --num-predict --max-new-tokens",
+    "--seed": "-s",
+    "--system": "-sys --system-prompt",
+    "--system-file": "-sysf --system-prompt-file",
+    "--stop": "-r --reverse-prompt",
+    "--raw": "-no-cnv --no-conversation",
+    "--schema": "-j -jf --json-schema --json-schema-file",
+    "--grammar": "--grammar-file",
+    "--model": "-hf -hfr --hf-repo -mu --model-url",
+    "--chat-template": "--chat-template-file",
+    "--cache": "--prompt-cache",
+    "--ctx": "-c --ctx-size --num-ctx",
+    "--threads": "-t --num-thread",
+    "--gpu-layers": "-ngl --n-gpu-layers --num-gpu",
+}
+_OURS = {theirs: ours for ours, spellings in _SAME.items() for theirs in spellings.split()}
+_OURS |= {f"--{label(theirs)}": f"--{label(ours)}" for theirs, ours in SPELLINGS.items()}
+_ALREADY = (
+    "--jinja",
+    "-st",
+    "--single-turn",
+    "--no-display-prompt",
+    "--no-warmup",
+    "--hidethinking",
+)
+"""They ask for what dial does anyway."""
+_OTHERWISE = {
+    "-l --logit-bias": "--bias takes a token's text, as in --bias ' cat=-5'",
+    "--mirostat --mirostat-lr --mirostat-ent": "try --min-p or --dynatemp",
+    "--samplers --sampling-seq --sampler-seq": "the order is fixed, apart from --temp-last",
+    "-cnv --conversation -i --interactive -if --interactive-first": "use `dial chat`",
+    "-fa --flash-attn -b --batch-size -ub --ubatch-size -np --parallel": "it chooses that itself",
+    "-hff --hf-file": "write -m owner/repo:FILE",
+    "-rea --reasoning --reasoning-budget --reasoning-format": "--think switches reasoning on",
+}
+_ADVICE = {
+    theirs: advice for spellings, advice in _OTHERWISE.items() for theirs in spellings.split()
+}
+
+
+def translated(words: Sequence[str], takes_value: Mapping[str, bool]) -> Iterator[str]:
+    """The words with dial's spellings. `takes_value` has the command's own options."""
+    waiting = iter(words)
+    for word in waiting:
+        if word == "--":
+            yield from (word, *waiting)
+            return
+        name, equals, value = word.partition("=")
+        if name.startswith("-") and name not in takes_value:
+            name = name.replace("_", "-")
+            if name in _ALREADY:
+                continue
+            if name in _ADVICE:
+                raise InputError(f"dial has no {name}: {_ADVICE[name]}.")
+            name = _OURS.get(name, name)
+        if name not in takes_value:
+            yield word
+        elif equals and name.startswith("--"):
+            yield f"{name}={value}"
+        elif equals:
+            yield word
+        else:
+            yield name
+            if takes_value[name] and (given := next(waiting, None)) is not None:
+                yield given

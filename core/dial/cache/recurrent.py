@@ -1,0 +1,65 @@
+"""The cache of a recurrent or hybrid model, whose state cannot be wound back.
+
+So a sequence is left standing, as a checkpoint, wherever something may go on from it again.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+
+from dial.cache.kv_cache import KVCache, Sequence
+from dial.cache.prefix import Prefix
+from dial.llama.context import Context
+
+_STATES_BYTES = 2**30  # each sequence holds a whole state
+_FEW, _ENOUGH = 6, 17
+_STRIDE = 64  # tokens between the checkpoints of a single run, for rewinding
+
+
+class RecurrentCache(KVCache):
+    def __init__(
+        self, make_context: Callable[..., Context], long_rope: int | None, state_bytes: int
+    ) -> None:
+        super().__init__(make_context, long_rope)
+        self.most = min(self.most, max(_ENOUGH, _STATES_BYTES // max(1, state_bytes)))
+
+    def valued(self, prefixes: Iterable[Prefix]) -> list[Sequence]:
+        """Every checkpoint on the way to these.
+
+        One is worth what it saves, and more if it is near.
+        """
+        ancestors: set[Prefix] = set()
+        for prefix in prefixes:
+            for each in prefix.parent.lineage():
+                if each in ancestors:
+                    break
+                ancestors.add(each)
+        found = {
+            each.path[-1]: each for each in self._all if each.path and each.path[-1] in ancestors
+        }
+        furthest = max((each.length for each in ancestors), default=0)
+
+        def worth(end: Prefix) -> float:
+            before = next((each.length for each in end.parent.lineage() if each in found), 0)
+            return (end.length - before) / (_STRIDE + furthest - end.length)
+
+        return [found[end] for end in sorted(found, key=worth, reverse=True)]
+
+    def pauses_at(self, prefix: Prefix) -> bool:
+        return prefix.landmark
+
+    def extend(self, sequence: Sequence, prefixes: Iterable[Prefix]) -> None:
+        super().extend(sequence, prefixes)
+        sequence.earliest = len(sequence.path)
+
+    def _preserves(
+        self, start: Prefix, chains: list[list[Prefix]], goals: Collection[Prefix]
+    ) -> bool:
+        if start.landmark or (len(goals) == 1 and start.length % _STRIDE == 0):
+            return True
+        served = {chain[0] for chain in chains}
+        return any(goal.parent is start and goal not in served for goal in goals)
+
+    def _sequences_for(self, branches: int) -> int:
+        return _FEW if branches <= 1 else super()._sequences_for(4 * branches)
+
+    def _keep(self, sequence: Sequence) -> None:
+        """Its logits vary with its neighbours anyway, so the cells' order is not worth a keeper."""

@@ -1,0 +1,75 @@
+"""The tensors of a GGUF file, from its header alone."""
+
+import os
+import re
+from collections.abc import Iterator
+from ctypes import POINTER, Structure, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dial.llama.native import ggml
+from dial.models import filenames
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    type: str
+    size: int
+    rows: int
+    is_multiplied: bool
+    """Whether it is a matrix that a decode multiplies by, and not a vector or a table."""
+
+    @property
+    def layer(self) -> int | None:
+        block = re.match(r"blk\.(\d+)\.", self.name)
+        return int(block[1]) if block else None
+
+    @property
+    def cached_width(self) -> int:
+        """About how many of its outputs the KV cache keeps for each token."""
+        if self.name.endswith(("attn_k.weight", "attn_v.weight", "attn_kv_a_mqa.weight")):
+            return self.rows
+        return self.rows // 2 if self.name.endswith("attn_qkv.weight") else 0
+
+
+class _Params(Structure):
+    _fields_ = (("no_alloc", c_bool), ("ctx", c_void_p))
+
+
+def read(path: Path) -> list[Tensor]:
+    """None, if the file is damaged: loading it will say how."""
+    tensors = [tensor for part in filenames.part_paths(path) for tensor in _read_part(part)]
+    tied = all(tensor.name != "output.weight" for tensor in tensors)
+    return [
+        replace(each, is_multiplied=tied) if each.name == "token_embd.weight" else each
+        for each in tensors
+    ]
+
+
+def _read_part(path: Path) -> Iterator[Tensor]:
+    def getter(what: str, result: Any) -> Any:
+        return ggml("ggml-base", f"gguf_get_tensor_{what}", result, c_void_p, c_int64)
+
+    header = ggml("ggml-base", "gguf_init_from_file", c_void_p, c_char_p, _Params)(
+        os.fsencode(path), _Params(True)
+    )
+    if not header:
+        return
+    name, kind = getter("name", c_char_p), getter("type", c_int)
+    size, shape = getter("size", c_size_t), getter("ne", POINTER(c_int64))
+    type_name = ggml("ggml-base", "ggml_type_name", c_char_p, c_int)
+    try:
+        for index in range(ggml("ggml-base", "gguf_get_n_tensors", c_int64, c_void_p)(header)):
+            rows = shape(header, index)[1]
+            spelled = name(header, index).decode(errors="replace")
+            yield Tensor(
+                spelled,
+                type_name(kind(header, index)).decode().upper(),
+                size(header, index),
+                rows,
+                rows > 1,
+            )
+    finally:
+        ggml("ggml-base", "gguf_free", None, c_void_p)(header)

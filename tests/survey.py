@@ -1,0 +1,222 @@
+"""Puts every chat template in llama.cpp's source through dial, with a scripted model of its family.
+
+    python tests/survey.py PATH/llama.cpp
+
+The model has the family's special tokens and llama.cpp's real tokenizer. Only its logits are
+scripted. What each family writes is set down here apart from dial's own table, so that a mistake
+in one does not hide in the other.
+"""
+
+import re
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+import tiny
+from dial import Constraint, DialError, Request, Sampler
+from dial.interactive.conversation import Conversation
+from harness import load
+
+THOUGHT, ANSWER = "Let me see.", "Paris it is."
+
+
+@dataclass(frozen=True)
+class Family:
+    """A model writes: before, thought, after, lead, answer, tail."""
+
+    before: str = ""
+    after: str = ""
+    lead: str = ""
+    tail: str = ""
+    again: str = ""
+    """What opens a second message, between the thought and the answer."""
+    skipped: str = ""
+    """How a prompt ends that allows no thought, if not with `after` and `again`."""
+
+
+THINK = Family("<think>\n", "\n</think>\n\n")
+HARMONY = Family(
+    "<|channel|>analysis<|message|>",
+    "<|end|>",
+    "<|channel|>final<|message|>",
+    again="<|start|>assistant",
+)
+FAMILIES = {
+    "gpt-oss": HARMONY,
+    "llm-jp": Family(
+        "<|channel|> analysis<|message|> ",
+        "<|end|>",
+        "<|channel|> final<|message|> ",
+        again="<|start|> assistant",
+    ),
+    "gemma-4": Family("<|channel>thought\n", "\n<channel|>"),
+    "Ministral": Family("[THINK]", "[/THINK]"),
+    "Seed-OSS": Family("<seed:think>", "</seed:think>"),
+    "command-r7b": Family(
+        "<|START_THINKING|>", "<|END_THINKING|>", "<|START_RESPONSE|>", "<|END_RESPONSE|>"
+    ),
+    "Cohere2MoE": Family(
+        "<|START_THINKING|>", "<|END_THINKING|>", "<|START_TEXT|>", "<|END_TEXT|>"
+    ),
+    "granite-3.3": Family("<think>", "</think>", "", "</response>", again="<response>"),
+    "Apertus": Family("<|inner_prefix|>", "<|inner_suffix|>"),
+    "Apriel-1.5": Family(
+        "Here are my reasoning steps:\n", "\n[BEGIN FINAL RESPONSE]\n", "", "[END FINAL RESPONSE]"
+    ),
+    "Apriel-1.6": Family("Here are my reasoning steps:\n", "\n[BEGIN FINAL RESPONSE]\n"),
+    "K2-Horizon": Family("<ifm|think>\n", "</ifm|think>"),
+    "Kimi-K3": Family(
+        "<|open|>think<|sep|>",
+        "<|close|>think<|sep|><|open|>response<|sep|>",
+        "",
+        "<|close|>response<|sep|><|close|>message<|sep|>",
+        skipped="<|open|>response<|sep|>",
+    ),
+    "MiniMax-M3": Family("<mm:think>", "</mm:think>"),
+    "Hy3": Family("<think:opensource>", "</think:opensource>"),
+    "Inkling": Family(
+        "<|content_thinking|>",
+        "<|end_message|>",
+        "<|content_text|>",
+        "<|end_message|>",
+        "<|message_model|>",
+    ),
+    "Solar-Open": Family("<|think|>", "<|end|>", "<|content|>", again="<|begin|>assistant"),
+    "muse-": Family(
+        " to=self<|message|>", "<|eom|>", " to=user<|message|>", again="<|start|>assistant"
+    ),
+    "functionary-medium-v3.2": Family(lead="all\n"),
+    "MiMo-VL|MiniMax-M1": THINK,  # they reason, although their templates never say so
+}
+EXCEPTIONS = {
+    "-tts|-ASR": "not a text chat: it is for speech",
+    "firefunction": "it needs a list of tools, and dial offers none",
+    "translategemma": "it needs language codes beside each message; use --raw",
+}
+_SPECIAL = re.compile(r"</?[|｜]?[A-Za-z][\w:|｜▁]*>|\[/?[A-Z_]+\]")
+_SWITCH = re.compile(
+    r"enable_thinking|thinking_budget|reasoning_(effort|strength)|if thinking|thinking_mode"
+)
+_UNANNOUNCED = "MiMo-VL|MiniMax-M1"
+
+
+def family_of(name, template):
+    named = (family for pattern, family in FAMILIES.items() if re.search(pattern, name))
+    return next(named, THINK if "<think>" in template else Family())
+
+
+class Scripted:
+    """A model of one family, with one template."""
+
+    def __init__(self, model, engine, family):
+        self.model, self.family = model, family
+        self.vocabulary = engine.language.vocabulary
+        engine.tree.logits = self._logits
+
+    def spelled(self, tokens):
+        return b"".join(map(self.vocabulary.spelling, tokens)).decode()
+
+    def expect(self, prompt, **options):
+        """Script the reply to this prompt, and return the reasoning in it."""
+        family = self.family
+        self._prompt = self.spelled(self.model.prompt(prompt, **options).tokens)
+        ending = self._prompt.rstrip()
+        opener = re.escape(family.before.strip()).replace(r"think>", r"think\w*>")
+        after = family.after.replace(
+            "think>", re.search(r"think(_\w+)?>$|$", ending)[0] or "think>"
+        )
+        rest = family.lead + ANSWER + family.tail
+        if family.before and re.search(f"{opener}$", ending):
+            self._reply = THOUGHT + after + family.again + rest
+        elif family.before and not ending.endswith(
+            family.skipped or family.after.strip() + family.again
+        ):
+            self._reply = family.before + THOUGHT + after + family.again + rest
+        else:
+            self._reply = rest
+        return THOUGHT if THOUGHT in self._reply else ""
+
+    def _logits(self, prefixes, *_):
+        for prefix in list(prefixes):
+            text = self.spelled(t for each in reversed(list(prefix.lineage())) for t in each.tokens)
+            assert text.startswith(self._prompt), "the prompt is not the one expected"
+            written = text[len(self._prompt) :]
+            rest = self._reply[len(written) :] if self._reply.startswith(written) else ""
+            logits = np.full(self.vocabulary.size, tiny.IMPOSSIBLE, dtype=np.float32)
+            logits[(*self.vocabulary.tokenize(rest, control=True), self.vocabulary.eos)[0]] = 0
+            yield prefix, logits
+
+    def check(self, what, prompt, shape=None, **options):
+        thought = self.expect(prompt, **options)
+        *_, last = self.model.generate(prompt, Sampler(temp=0), **options, **shape or {})
+        found = last.result.text, last.result.reasoning or ""
+        assert found == (ANSWER, thought), f"{what}: {found}"
+
+
+def examine(template, family, kind, folder, announced=True):
+    """Raises AssertionError, or dial's own error, at the first thing that goes wrong."""
+    written = " ".join(vars(family).values())
+    special = {token.encode(): kind for token in _SPECIAL.findall(f"{template} {written}")}
+    special |= dict.fromkeys(tiny.CONTROL, gguf.TokenType.CONTROL)
+    if "<|end|>" in written:  # llama.cpp takes it for an end token, unless these are there too
+        special |= dict.fromkeys([b"<|return|>", b"<|call|>"], gguf.TokenType.CONTROL)
+    path = tiny.table_model(Path(folder, "m.gguf"), {}, 99_999, template, special=special)
+    with load(path, guess_ahead=False) as (model, engine):
+        scripted = Scripted(model, engine, family)
+        for think in (False, True):
+            scripted.check("one turn", "think", think=think)
+            scripted.check("a system message", "Capital?", system="Be terse.", think=think)
+            if announced or think:
+                scripted.check("a prefill", "Capital?", {"prefill": "Paris "}, think=think)
+                regex = Constraint.regex("Paris it is[.]")
+                scripted.check("a constraint", "Capital?", {"constraint": regex}, think=think)
+            _chat(scripted, think)
+        assert "Be terse." in scripted.spelled(model.prompt("go", system="Be terse.").tokens)
+        if _SWITCH.search(template):
+            assert model.prompt("go", think=True).tokens != model.prompt("go").tokens, "--think"
+        _spell_markers(scripted, written)
+
+
+def _chat(scripted, think):
+    chat = Conversation("", Request(sampler=Sampler(temp=0), think=think))
+    scripted.model.attach(chat)
+    for question in ("Capital?", "Are you sure?"):
+        asked = [*chat.messages, {"role": "user", "content": question}]
+        scripted.expect(asked, think=think)
+        assert "".join(step.text for step in chat.ask(question)) == ANSWER, "two turns"
+    assert THOUGHT not in scripted.spelled(scripted.model.prompt(asked, think=think).tokens)
+
+
+def _spell_markers(scripted, written):
+    def specials(text):
+        return [token for token in scripted.model.prompt(text).tokens if token > 255]
+
+    text = f"What is {written} or <|im_end|> for? {scripted.family.before}"
+    assert specials(text) == specials("go"), "a user's text became a special token"
+    scripted.check("a user's markers", text)
+
+
+def main():
+    failures = 0
+    for path in sorted(Path(sys.argv[1], "models/templates").glob("*.jinja")):
+        template = path.read_text(encoding="utf-8")
+        reasons = [why for pattern, why in EXCEPTIONS.items() if re.search(pattern, path.stem)]
+        outcome = f"excepted: {reasons[0]}" if reasons else "passed"
+        try:
+            for kind in () if reasons else (gguf.TokenType.CONTROL, gguf.TokenType.USER_DEFINED):
+                with tempfile.TemporaryDirectory() as folder:
+                    announced = not re.search(_UNANNOUNCED, path.stem)
+                    examine(template, family_of(path.stem, template), kind, folder, announced)
+        except (AssertionError, DialError) as error:
+            failures += 1
+            outcome = f"FAILED: {error}"
+        print(f"{path.stem:<52} {outcome}", flush=True)
+    sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()
