@@ -33,7 +33,14 @@ def run(script, folder, **variables):
 def reference():
     """Each command's `--help`. A panel that an earlier command showed is named, not repeated."""
     commands = typer.main.get_command(build()).commands
-    names = [*commands, *(f"models {name}" for name in commands["models"].commands)]
+    names = [
+        *commands,
+        *(
+            f"{group} {name}"
+            for group in ("presets", "models")
+            for name in commands[group].commands
+        ),
+    ]
     page, shown = ["# Reference\n\nGenerated from `--help` by `make docs`.\n"], {}
     for name in ["", *names]:
         plain = {"TERM": "dumb", "COLUMNS": "100", "TERMINAL_WIDTH": "100"}

@@ -22,6 +22,13 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
+def own_home(tmp_path, monkeypatch):
+    """For presets, which must not reach the real user's folder."""
+    monkeypatch.setenv("DIAL_HOME", str(tmp_path / "dial"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def model_with(tmp_path):
     """A table model. After a chat template, the last token is a newline."""
     numbers = itertools.count()

@@ -117,10 +117,6 @@ def test_one_undecodable_line_spoils_only_itself(coin):
     assert ["error" in record for record in records] == [False, True, False]
 
 
-def test_a_json_document_is_not_taken_for_prompts(coin):
-    batch(coin, [json.dumps([{"prompt": "a"}], indent=1)]).fails(2, "one object on each line")
-
-
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 def test_a_file_saved_on_windows_reads_the_same(random_path, encoding):
     lines = ['{"prompt": "café"}', '{"prompt": "a\u2028b"}']

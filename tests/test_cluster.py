@@ -120,6 +120,18 @@ with load(Path({str(endless)!r})) as (model, engine), connect({address!r}, engin
     assert (done.code, done.stdout) == (0, "length\n"), done.stderr
 
 
+def test_tables_golds_votes_and_a_race_are_the_same(address, coin, tmp_path):
+    (tmp_path / "q.csv").write_text("prompt,answer\n" + "go,heads\n" * 30)
+    common = ["-m", coin, "--gold", "answer", "--vote", 3, "--seed", 1]
+    for words in (["batch"], ["sweep", "--race", "--format", "json", "--prompts"]):
+        there, here = (
+            dial(*words, tmp_path / "q.csv", *common, *ray).lines
+            for ray in (["--ray", address], [])
+        )
+        assert timeless(there) == timeless(here) != []
+    dial("sweep", "go", "-m", coin, "-m", coin, "--ray", address).fails(2, "--ray", "-m")
+
+
 def test_a_local_cluster_listens_on_loopback_only(job):
     with start(*job, "--ray", "local") as process:
         first = process.stdout.readline()

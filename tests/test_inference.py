@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dial.studies import inference, ranking
+from dial.studies import inference, race, ranking
 from dial.studies.ranking import Passes
 
 
@@ -70,6 +70,60 @@ def test_a_clear_winner_stands_alone(draw, prompts, samples, tries):
         sole_winner(rows_of(random, draw(random, prompts), samples, tries)) for _ in range(100)
     ]
     assert winners.count(0) >= 90
+
+
+def raced(rows):
+    """The sole winner of a race on these outcomes, if it has one, and the share of them that it
+    used.
+    """
+    several, (first, *_) = rows[0].several, rows[0].outcomes.values()
+    rounds = race.rounds(range(len(rows[0].outcomes if several else first)))
+    live, seen, spent = dict(enumerate(rows)), [], 0
+
+    def so_far(row):
+        part = (
+            {case: row.outcomes[case] for case in seen}
+            if several
+            else {0: {n: row.outcomes[0][n] for n in seen}}
+        )
+        return Passes(part, several, False, row.tries)
+
+    for units in rounds:
+        seen += units
+        spent += len(units) * len(live)
+        live = {key: so_far(rows[key]) for key in live}
+        if units is not rounds[-1]:
+            live = {key: live[key] for key in live.keys() - race.beaten(live, seen, len(rounds))}
+    best, risk = ranking.best(list(live.values())), race.final_risk(len(rounds))
+    alone = best and all(best.beats(row, seen, risk) for row in live.values() if row is not best)
+    return next(key for key in live if live[key] is best) if alone else None, spent / len(
+        seen
+    ) / len(rows)
+
+
+@pytest.mark.parametrize(
+    ("draw", "prompts", "samples", "trials"),
+    [
+        (mixed((1, 0.5, 0.5)), 1, 200, 600),
+        (mixed((1, 0.6, 0.6, *[0.3] * 48)), 1, 100, 200),
+        (mixed((0.5, 0.9, 0.1), (0.5, 0.1, 0.9)), 100, 2, 600),
+    ],
+)
+def test_a_race_keeps_the_promise_however_often_it_looks(draw, prompts, samples, trials):
+    random = np.random.default_rng(5)
+    winners = [
+        raced(rows_of(random, draw(random, prompts), samples, shared=0))[0] for _ in range(trials)
+    ]
+    assert sum(winner is not None for winner in winners) <= 0.05 * trials
+
+
+@pytest.mark.parametrize(("prompts", "samples"), [(1, 128), (60, 8)])
+def test_a_race_finds_a_clear_winner_for_half_the_samples(prompts, samples):
+    random, draw = np.random.default_rng(6), mixed((1, 0.9, 0.55, 0.4, 0.3, 0.2, 0.2, 0.1, 0.1))
+    trials = [rows_of(random, draw(random, prompts), samples) for _ in range(100)]
+    winners, shares = zip(*map(raced, trials), strict=True)
+    assert sum(a == b == 0 for a, b in zip(winners, map(sole_winner, trials), strict=True)) >= 95
+    assert np.mean(shares) <= 0.5
 
 
 def test_shared_dice_let_a_small_lead_show():

@@ -52,6 +52,7 @@ def test_an_empty_document_is_never_answered_in_silence(coin, tmp_path, command)
         "generate go --regex a --regex b",
         "generate a -p b",
         "sweep go --expect a --expect b",
+        "odds go --system a --system b",
         "batch - --template a --template b",
         "generate go --raw --think",
     ],

@@ -12,7 +12,18 @@ from dial.version import __version__
 from dial_cli.options.groups import Command, expanded
 from dial_cli.terminal import streams
 
-COMMANDS = ("generate", "compare", "sweep", "odds", "score", "explore", "chat", "batch", "models")
+COMMANDS = (
+    "generate",
+    "compare",
+    "sweep",
+    "odds",
+    "score",
+    "explore",
+    "chat",
+    "batch",
+    "presets",
+    "models",
+)
 _ELSEWHERE = {  # Ollama's commands
     "run": "chat -m MODEL` or `dial generate -m MODEL PROMPT",
     "show": "models info",

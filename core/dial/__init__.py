@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dial.engine.run import Step as Step
     from dial.errors import DialError as DialError
     from dial.errors import InputError as InputError
+    from dial.request.presets import Preset as Preset
     from dial.request.request import Request as Request
     from dial.sampling.sampler import Sampler as Sampler
     from dial.text.constraint import Constraint as Constraint
@@ -21,6 +22,7 @@ _HOMES = {
     "DialError": "errors",
     "InputError": "errors",
     "Model": "api",
+    "Preset": "request.presets",
     "Request": "request.request",
     "Result": "engine.run",
     "Run": "engine.run",

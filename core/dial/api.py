@@ -1,12 +1,14 @@
 """`Model`: the Python API, which the commands call too."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self, Unpack, cast
 
-from dial import defaults
+from dial import defaults, files
 from dial.engine import runner
 from dial.engine.engine import Engine, Loading
 from dial.engine.run import Run, Step
@@ -14,36 +16,42 @@ from dial.errors import InputError
 from dial.interactive.conversation import Conversation
 from dial.interactive.exploration import Exploration
 from dial.jobs import batch
+from dial.jobs.cases import CaseFile
 from dial.jobs.inbox import Inbox
 from dial.jsonio import Json
-from dial.judges.panel import Judge, Panel
-from dial.models import names
+from dial.judges.panel import Judge, Judging, Panel
+from dial.models import inspect, names
 from dial.models.progress import Progress
 from dial.request.case import Case
+from dial.request.presets import Preset
 from dial.request.reader import Reader, are_cases
 from dial.request.request import Content, Options, Request
-from dial.sampling import grid
+from dial.sampling import chain, grid
 from dial.sampling.sampler import Sampler
-from dial.studies import compare, sweep
+from dial.sampling.settings import SETTINGS, SPELLINGS
+from dial.studies import design
 from dial.studies.compare import Compare, Comparison
+from dial.studies.design import Design
+from dial.studies.journal import Journal
 from dial.studies.odds import Odds, Search
 from dial.studies.samples import Sample
 from dial.studies.score import Scored, Scores, Scoring
 from dial.studies.study import Listener, conduct
 from dial.studies.sweep import Sweep
-from dial.studies.sweep_report import Design, SweepReport
+from dial.studies.sweep_report import SweepReport
+from dial.studies.variants import Axes, Bench
 from dial.text.prompt import Prompt
 
 Asked = Content | Request
 """Text, messages, or a whole request. Keywords that are given beside a request win."""
-Cases = Iterable[Mapping[str, Any] | Case]
+Cases = Iterable[Mapping[str, Any] | str | Case] | PathLike[str]
 
 
 class Model:
     """Use it from one thread at a time, and close it or use it in a `with` block."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._loading, self._loaded, self._closed = engine.loading, engine, False
         self.name = engine.loading.name
         self.notes = engine.notes
         """What a user should hear about how it was loaded."""
@@ -96,16 +104,21 @@ class Model:
         samples: int = 1,
         seed: int | None = None,
         *,
+        systems: Sequence[str] = (),
+        models: Sequence[str] = (),
         candidates: int | None = None,
         progress: Listener[Step, Comparison] | None = None,
         **options: Unpack[Options],
     ) -> Comparison:
-        """Write with each sampler, on the same dice."""
-        samplers = self._grid(samplers, samples)
-        compare.check_size(len(samplers) * samples)
-        run = self._run(_request(prompt, self.usual_limit(options)).but(seed, **options))
-        runs = [run.sample(sampler, number) for sampler in samplers for number in range(samples)]
-        return conduct(Compare(self._engine.scheduler(candidates, fair=True), runs), progress)
+        """Write with each sampler on the same dice, under each system message and further model."""
+        axes, loadings = self._axes(samplers, samples, systems, models)
+        request = _request(prompt, defaults.TOKENS).but(seed, **options)
+
+        def load(model: int) -> Bench:
+            engine = self._load(loadings[model])
+            return _bench(engine, engine.scheduler(candidates, fair=True), request, options)
+
+        return conduct(Compare(load, axes, request, samples), progress)
 
     def sweep(
         self,
@@ -118,33 +131,49 @@ class Model:
         *,
         check: str | None = None,
         check_timeout: float = defaults.CHECK_SECONDS,
+        gold: str | None = None,
+        extract: str | None = None,
+        vote: int = 1,
         best_of: int = 1,
+        race: bool = False,
         template: str | None = None,
+        systems: Sequence[str] = (),
+        models: Sequence[str] = (),
         ray: str | None = None,
+        journal: Journal | None = None,
         progress: Listener[Sample, SweepReport] | None = None,
         **options: Unpack[Options],
     ) -> SweepReport:
-        """Find the sampler that suits a task, from many samples of each."""
-        samplers = self._grid(samplers, samples)
-        sweep.check_best_of(best_of, samples)
-        panel = Panel(expect, judge, check, check_timeout)
-        if are_cases(prompt_or_cases):
-            base = _request("", self.usual_limit(options)).but(seed, **options)
-            reader = sweep.reader(base, template, expect, check)
-            cases = reader.from_all(cast(Cases, prompt_or_cases))
-        elif template is None:
-            request = _request(cast(Asked, prompt_or_cases), self.usual_limit(options))
-            cases = iter([Case(1, None, request.but(seed, **options))])
+        """Find the setting that suits a task, from many samples of each."""
+        axes, loadings = self._axes(samplers, samples, systems, models)
+        design.check_tries(samples, best_of, vote)
+        judging = Judging(expect, judge, check, check_timeout, gold, extract, vote)
+        panel = Panel(judging)
+        if ray is not None and models:
+            raise InputError("--ray runs one model, so it cannot go with a repeated -m.")
+        if isinstance(prompt_or_cases, PathLike) or are_cases(prompt_or_cases):
+            request = Request().but(seed, **options)
+            cases = _cases(cast(Cases, prompt_or_cases), design.reader(request, template, judging))
+        elif template is None and gold is None:
+            request = _request(cast(Asked, prompt_or_cases), defaults.TOKENS).but(seed, **options)
+            cases = iter([Case(1, None, request)])
         else:
-            raise InputError("a template is filled from cases, and this is one prompt.")
-        gathered = sweep.gather(cases, "the list of cases", len(samplers) * samples)
-        if are_cases(prompt_or_cases):
-            gathered = [case.but(max_tokens=self.usual_limit(options)) for case in gathered]
-        design = Design(sweep.with_own_dice(gathered, samples), samplers, samples, best_of)
-        is_end = self._engine.language.vocabulary.is_end
-        with self._runner(ray) as where:
-            study = Sweep(where, design, panel, self._run, is_end)
-            return conduct(study, progress)
+            raise InputError("a template and a gold field belong to cases, and this is one prompt.")
+        gathered = design.gather(
+            cases, "the list of cases", len(axes.variants) * samples, bool(systems)
+        )
+        plan = Design(
+            request, design.with_own_dice(gathered, samples), axes, samples, judging, best_of, race
+        )
+        if journal:
+            journal.begin(1, plan.to_json() | {"model": [each.identity() for each in loadings]})
+        with self._cluster(ray) as cluster:
+
+            def load(model: int) -> Bench:
+                engine = self._load(loadings[model])
+                return _bench(engine, cluster or engine.scheduler(), request, options)
+
+            return conduct(Sweep(load, plan, panel, journal), progress)
 
     def odds(
         self,
@@ -202,14 +231,37 @@ class Model:
         *,
         seed: int | None = None,
         template: str | None = None,
+        gold: str | None = None,
+        extract: str | None = None,
+        vote: int = 1,
         ray: str | None = None,
         trickling: bool = False,
         **options: Unpack[Options],
-    ) -> Iterator[batch.Answer]:
+    ) -> Generator[batch.Answer, None, None]:
         """Answer each case, in order. `trickling` cases are read on a thread of their own."""
-        reader = Reader(Request().but(seed, sampler, **options), template)
-        with self._runner(ray) as where:
-            yield from batch.answers(where, Inbox(reader.from_all(cases), trickling), self._run)
+        reader = Reader(Request().but(seed, sampler, **options), template, gold=gold)
+        panel = Panel(Judging(gold=gold, extract=extract, vote=vote))
+        with self._cluster(ray) as cluster:
+            inbox = Inbox(_cases(cases, reader), trickling)
+            yield from batch.answers(
+                cluster or self._engine.scheduler(), inbox, self._run, panel, vote
+            )
+
+    def preset(self, found: Request | SweepReport) -> Preset:
+        """A request on this model as a preset, or the best row of a sweep."""
+        loading = self._loading
+        if isinstance(found, SweepReport):
+            if not (best := found.best):
+                raise InputError("nothing passed, so there is no best setting to keep.")
+            loading = self._other(best.model) if best.variant.model else loading
+            found = found.request_of(best)
+        return Preset.of(found, loading.lasting_name, loading.ctx, loading.chat_template)
+
+    def bias_ids(self, sampler: Sampler) -> dict[int, float]:
+        """The sampler's bias by token id, as other tools take it."""
+        return chain.biases(
+            self.check(sampler).but(ignore_eos=False), self._engine.language.vocabulary
+        )
 
     def attach(self, work: Conversation | Exploration) -> None:
         """Let a chat or an exploration write with this model."""
@@ -220,13 +272,6 @@ class Model:
         """Read a prompt through a file that keeps its KV cache, for this process and the next."""
         self._engine.read_through(self.prompt(prompt), Path(path))
 
-    def usual_limit(self, options: Options) -> int:
-        """The token limit of `compare` and `sweep`, which by default leaves room to reason."""
-        reasons = not options.get("raw") and self._engine.prompter.will_reason(
-            bool(options.get("think"))
-        )
-        return options.get("max_tokens", defaults.TOKENS if reasons else defaults.COMPARE_TOKENS)
-
     def check(self, sampler: Sampler) -> Sampler:
         """Return the sampler if this model can serve its bias."""
         return self._engine.check(sampler)
@@ -234,6 +279,14 @@ class Model:
     def recommended(self) -> dict[str, float]:
         """The sampler settings that come with the model."""
         return self._engine.recommended()
+
+    def unapplied(self) -> list[str]:
+        """The parameters that Ollama keeps for the model, and `recommended` leaves out."""
+        return [
+            name
+            for name in self._engine.packaging.parameters
+            if SPELLINGS.get(name, name) not in SETTINGS
+        ]
 
     def facts(self) -> Json:
         """What `dial models info` shows."""
@@ -249,7 +302,8 @@ class Model:
         }
 
     def close(self) -> None:
-        self._engine.close()
+        self._closed = True
+        self._loaded.close()
 
     def __enter__(self) -> Self:
         return self
@@ -257,9 +311,38 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def _engine(self) -> Engine:
+        return self._load(self._loading)
+
+    def _load(self, loading: Loading) -> Engine:
+        """A study of several models has one of them in memory at a time, in place of this one."""
+        if loading is not self._loaded.loading and not self._closed:
+            self._loaded.close()
+            self._loaded = Engine(loading)
+        return self._loaded
+
+    def _other(self, name: str | PathLike[str]) -> Loading:
+        path = names.resolve(fspath(name))
+        inspect.check(path)
+        return replace(self._loading, name=fspath(name), path=path)
+
     def _run(self, request: Request) -> Run:
-        self._engine.check(request.sampler)
-        return request.run(self._engine.prompter)
+        return _run(self._engine, request)
+
+    def _axes(
+        self,
+        samplers: Sequence[Sampler],
+        samples: int,
+        systems: Sequence[str],
+        models: Sequence[str],
+    ) -> tuple[Axes, list[Loading]]:
+        if isinstance(systems, str) or isinstance(models, str):
+            raise InputError("systems and models must be lists.")
+        loadings = [self._loading, *map(self._other, models)]
+        axes = Axes([each.name for each in loadings], systems, self._grid(samplers, samples))
+        grid.check_size(len(axes.variants))
+        return axes, loadings
 
     def _grid(self, samplers: Iterable[Sampler], samples: int = 1) -> list[Sampler]:
         checked = (
@@ -277,14 +360,36 @@ class Model:
         return checked
 
     @contextmanager
-    def _runner(self, ray: str | None) -> Iterator[runner.Runner]:
+    def _cluster(self, ray: str | None) -> Iterator[runner.Runner | None]:
         if ray is None:
-            yield self._engine.scheduler()
+            yield None
         else:
             from dial.jobs.cluster import connect  # Ray is an optional extra
 
             with connect(ray, self._engine) as cluster:
                 yield cluster
+
+
+def _run(engine: Engine, request: Request) -> Run:
+    engine.check(request.sampler)
+    return request.run(engine.prompter)
+
+
+def _bench(engine: Engine, where: runner.Runner, request: Request, options: Options) -> Bench:
+    """Unless a limit is given, a model that reasons gets room to."""
+    reasons = not request.raw and engine.prompter.will_reason(request.think)
+    limit = options.get("max_tokens", defaults.TOKENS if reasons else defaults.COMPARE_TOKENS)
+    return Bench(where, partial(_run, engine), engine.language.vocabulary.is_end, limit)
+
+
+def _cases(cases: Cases, reader: Reader) -> Iterator[Case]:
+    if isinstance(cases, str):
+        raise InputError("cases must be a list, or a pathlib.Path to a file of them.")
+    if isinstance(cases, PathLike):
+        with files.open_input(Path(cases)) as stream:
+            yield from CaseFile(stream, fspath(cases)).cases(reader)
+    else:
+        yield from reader.from_all(cases)
 
 
 def _request(asked: Asked, max_tokens: int) -> Request:

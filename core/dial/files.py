@@ -47,10 +47,14 @@ def read_text(stream: BinaryIO, name: str, encoding: str = "utf-8") -> str:
 
 
 def read_lines(stream: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[str]:
+    return lines_of(decode(chunks(stream), name, encoding))
+
+
+def lines_of(texts: Iterable[str]) -> Iterator[str]:
     """A line past the limit is yielded once it gets there, and the rest of it is skipped."""
     pending: list[str] = []
     size = 0
-    for text in decode(chunks(stream), name, encoding):
+    for text in texts:
         for index, part in enumerate(text.split("\n")):
             if index:
                 if size <= MAX_TEXT_BYTES:

@@ -37,7 +37,7 @@ def finite(value: Any) -> Any:
 
 def loads(text: str, name: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_unique)
+        return DECODER.decode(text)
     except InputError as error:
         raise InputError(f"{name} {error}") from error
     except json.JSONDecodeError as error:
@@ -56,6 +56,9 @@ def _unique(pairs: list[tuple[str, Any]]) -> Json:
             raise InputError(f"has two values for {key!r}.")
         found[key] = value
     return found
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_unique)
 
 
 def save(path: Path, kind: str, version: int, body: Json) -> None:

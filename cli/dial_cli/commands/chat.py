@@ -3,12 +3,14 @@ from dial.errors import InputError
 from dial.interactive.conversation import KIND, Conversation
 from dial.interactive.saving import Saver
 from dial.request.request import Request
+from dial_cli.options import presets
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
     Display,
     Open,
     Save,
 )
+from dial_cli.options.presets import SavePreset
 from dial_cli.options.request import Given, Seed
 from dial_cli.options.sampling import Sampling
 from dial_cli.present.repl import Repl
@@ -19,6 +21,7 @@ def chat(
     sampling: Sampling,
     open: Open = None,
     save: Save = None,
+    save_preset: SavePreset = None,
     seed: Seed = None,
     given: Given,
     display: Display,
@@ -33,4 +36,8 @@ def chat(
         with model_options.load(conversation.model_name) as model:
             conversation.request = grid.applied(model, conversation.request.but(seed, **given))
             model.attach(conversation)
-            Repl(model, conversation, display, saver).run()
+            try:
+                Repl(model, conversation, display, saver).run()
+            finally:
+                if save_preset:
+                    presets.save(model.preset(conversation.request), save_preset)

@@ -8,7 +8,7 @@ from dial_cli.options.output import (
     Export,
     Format,
 )
-from dial_cli.options.request import Given, Seed
+from dial_cli.options.request import GivenWithAxes, Seed, Systems
 from dial_cli.options.sampling import Samples, Sampling
 from dial_cli.options.source import Source
 from dial_cli.present import reports
@@ -22,7 +22,8 @@ def compare(
     sampling: Sampling,
     samples: Samples = 1,
     seed: Seed = None,
-    given: Given,
+    given: GivenWithAxes,
+    systems: Systems,
     source: Source,
     display: Display,
     export: Export = None,
@@ -31,11 +32,13 @@ def compare(
     """Show what each setting does to the same dice, side by side.
 
     A sampler option takes a list (0,0.7,1.3) or a range (0:1.5:0.25); several make a grid.
-    With no list and no --samples, a spread of temperatures is compared.
+    -m and --system can be repeated too. Left alone, it compares a spread of temperatures.
     """
-    grid = sampling.grid(defaults.COMPARE_TEMPS if samples == 1 else None)
-    check_size(grid.size * samples)
-    request = source.request(given, seed)
+    models = model_options.names()
+    alone = samples == 1 and not systems[1:] and not models[1:]
+    grid = sampling.grid(defaults.COMPARE_TEMPS if alone else None, len(models))
+    check_size(grid.size * samples * len(models) * max(1, len(systems)))
+    request, others = source.request(given, seed), model_options.others()
 
     def conclude(comparison: Comparison) -> None:
         if display.on_screen or display.format is Format.JSON:
@@ -47,13 +50,19 @@ def compare(
         )
 
     with (
-        model_options.load() as model,
+        model_options.load(first=True) as model,
         reports.following(watching_columns(display), conclude) as progress,
     ):
-        request = request.but(max_tokens=model.usual_limit(given))
         source.warm(model, request)
         comparison = model.compare(
-            request, grid.samplers(model), samples, candidates=display.table_size, progress=progress
+            request,
+            grid.samplers(model),
+            samples,
+            systems=[each.text for each in systems] if systems[1:] else [],
+            models=others,
+            candidates=display.table_size,
+            progress=progress,
+            **given,
         )
     conclude(comparison)
     if limits := endings.limits_reached(comparison.results):

@@ -6,6 +6,7 @@ from dial import defaults
 from dial.errors import InputError
 from dial.interactive.exploration import KIND, Exploration
 from dial.interactive.saving import Saver
+from dial_cli.options import presets
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
     Candidates,
@@ -13,6 +14,7 @@ from dial_cli.options.output import (
     Pace,
     Save,
 )
+from dial_cli.options.presets import SavePreset
 from dial_cli.options.request import Given, Seed
 from dial_cli.options.sampling import Sampling
 from dial_cli.options.source import Source
@@ -25,6 +27,7 @@ def explore(
     sampling: Sampling,
     open: Open = None,
     save: Save = None,
+    save_preset: SavePreset = None,
     seed: Seed = None,
     given: Given,
     source: Source,
@@ -58,6 +61,8 @@ def explore(
             try:
                 if save:
                     saver.save(tree, save)
+                if save_preset:
+                    presets.save(model.preset(tree.request), save_preset)
             finally:
                 streams.write(chosen + spelling.final_newline(chosen))
 

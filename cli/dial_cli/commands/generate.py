@@ -1,9 +1,11 @@
 from dial_cli import views
+from dial_cli.options import presets
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
     Display,
     Export,
 )
+from dial_cli.options.presets import SavePreset
 from dial_cli.options.request import Given, Seed
 from dial_cli.options.sampling import Sampling
 from dial_cli.options.source import Source
@@ -19,6 +21,7 @@ def generate(
     source: Source,
     display: Display,
     export: Export = None,
+    save_preset: SavePreset = None,
     model_options: ModelOptions,
 ) -> None:
     """Write text, and show the odds of each token as it is rolled."""
@@ -31,6 +34,8 @@ def generate(
         )
         shown = request.but(raw=request.raw or not model.has_chat_template)
         view = views.RunView(shown, display.candidates) if export or display.is_live else None
+        if save_preset:
+            presets.save(model.preset(request), save_preset)
         watch(steps, shown, display, view)
     if view and display.is_live and display.on_screen:
         reports.draw(view, lambda run, _: run.afterword())

@@ -51,7 +51,7 @@ def pull(name: Name = defaults.MODEL, quiet: Quiet = False) -> None:
 def info(name: Name = defaults.MODEL, format: FormatOption = Format.TEXT) -> None:
     """Describe a model that is on this machine."""
     names.require(name)
-    with ModelOptions(name).load() as model:
+    with ModelOptions([name]).load() as model:
         facts = model.facts()
     if format is Format.TEXT:
         streams.write(views.info_view(facts))

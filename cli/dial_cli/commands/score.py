@@ -53,6 +53,12 @@ def score(
     With no --prompt, it is scored as the start of a document.
     """
     grid = sampling.single()
+    if sampling.preset and prompt is not None:
+        frame = sampling.preset.options
+        system, raw = (
+            frame.get("system") if system is None else system,
+            raw or frame.get("raw", False),
+        )
     piped = not texts and not file and not no_stdin and stdin_is_offered()
     texts = [files.checked(text, "the text") for text in texts or ()]
     texts += [read_text(path, encoding) for path in ([Path("-")] if piped else file or ())]

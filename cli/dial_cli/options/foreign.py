@@ -1,5 +1,7 @@
 """Options as llama.cpp and Ollama spell them. Each works if it means one thing in dial."""
 
+import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
 from dial.errors import InputError
@@ -32,14 +34,22 @@ _ALREADY = (
     "--hidethinking",
 )
 """They ask for what dial does anyway."""
+_PAIRS = {
+    **dict.fromkeys(["--mirostat 0", "--reasoning off", "-rea off", "--reasoning-budget 0"], ""),
+    **dict.fromkeys(["-t -1", "--threads -1", "-ngl auto", "--think false"], ""),
+    **dict.fromkeys(["--reasoning on", "-rea on", "--think true"], "--think"),
+    "-ngl all": "--gpu-layers=-1",
+}
+"""Options with a value that needs another spelling, or none."""
 _OTHERWISE = {
     "-l --logit-bias": "--bias takes a token's text, as in --bias ' cat=-5'",
     "--mirostat --mirostat-lr --mirostat-ent": "try --min-p or --dynatemp",
     "--samplers --sampling-seq --sampler-seq": "the order is fixed, apart from --temp-last",
-    "-cnv --conversation -i --interactive -if --interactive-first": "use `dial chat`",
+    "-cnv --conversation -i --interactive -if --interactive-first": "`dial chat` needs none",
     "-fa --flash-attn -b --batch-size -ub --ubatch-size -np --parallel": "it chooses that itself",
+    "-e --escape": "write $'one\\ntwo' for a line break",
     "-hff --hf-file": "write -m owner/repo:FILE",
-    "-rea --reasoning --reasoning-budget --reasoning-format": "--think switches reasoning on",
+    "-rea --reasoning --reasoning-budget --reasoning-format": "reasoning is off without --think",
 }
 _ADVICE = {
     theirs: advice for spellings, advice in _OTHERWISE.items() for theirs in spellings.split()
@@ -48,12 +58,19 @@ _ADVICE = {
 
 def translated(words: Sequence[str], takes_value: Mapping[str, bool]) -> Iterator[str]:
     """The words with dial's spellings. `takes_value` has the command's own options."""
-    waiting = iter(words)
-    for word in waiting:
+    waiting = deque(words)
+    while waiting:
+        word = waiting.popleft()
         if word == "--":
             yield from (word, *waiting)
             return
         name, equals, value = word.partition("=")
+        pair = f"{name} {value if equals else waiting[0] if waiting else ''}"
+        if pair in _PAIRS and (equals or takes_value.get(name, True)):
+            if not equals:
+                waiting.popleft()
+            yield from _PAIRS[pair].split()
+            continue
         if name.startswith("-") and name not in takes_value:
             name = name.replace("_", "-")
             if name in _ALREADY:
@@ -61,6 +78,8 @@ def translated(words: Sequence[str], takes_value: Mapping[str, bool]) -> Iterato
             if name in _ADVICE:
                 raise InputError(f"dial has no {name}: {_ADVICE[name]}.")
             name = _OURS.get(name, name)
+            if re.fullmatch("-[a-z]{2,6}", name) and takes_value.get(name[:2], True):
+                raise InputError(f"dial has no {name}.")  # or it would be -c, say, and a value
         if name not in takes_value:
             yield word
         elif equals and name.startswith("--"):
@@ -69,5 +88,5 @@ def translated(words: Sequence[str], takes_value: Mapping[str, bool]) -> Iterato
             yield word
         else:
             yield name
-            if takes_value[name] and (given := next(waiting, None)) is not None:
-                yield given
+            if takes_value[name] and waiting:
+                yield waiting.popleft()

@@ -1,6 +1,7 @@
 """Lets a command take a group of options as one parameter, which Typer alone cannot.
 
-A group is a dataclass of options, or a function of them that `MadeBy` names.
+A group is a dataclass of options, or a function of them that `MadeBy` names. Groups may share
+a group, which is made once.
 """
 
 import inspect
@@ -16,7 +17,7 @@ from typer.models import OptionInfo
 from dial.errors import InputError
 from dial_cli.options.foreign import translated
 
-_TEXTS = ("TEXT", "FILE", "FILE_OR_JSON", "REGEX", "COMMAND", "FIELD")
+_TEXTS = ("TEXT", "FILE", "FILE_OR_JSON", "REGEX", "COMMAND", "FIELD", "NAME_OR_FILE")
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,10 @@ def expanded(command: Callable[..., None]) -> Any:
     """The same command, with each group's options in its signature."""
 
     def call(**values: Any) -> None:
-        _call(command, values)
+        _call(command, values, {})
 
     call.__doc__ = command.__doc__
-    return with_parameters(call, list(_flatten(command)))
+    return with_parameters(call, list({each.name: each for each in _flatten(command)}.values()))
 
 
 def _parameters(target: Any) -> list[inspect.Parameter]:
@@ -88,10 +89,12 @@ def _flatten(target: Any) -> Iterator[inspect.Parameter]:
         yield from _flatten(group) if group else [parameter]
 
 
-def _call(target: Any, values: dict[str, Any]) -> Any:
+def _call(target: Any, values: dict[str, Any], made: dict[Any, Any]) -> Any:
     def value(parameter: inspect.Parameter) -> Any:
         group = _group(parameter)
-        return _call(group, values) if group else values[parameter.name]
+        if group and group not in made:
+            made[group] = _call(group, values, made)
+        return made[group] if group else values[parameter.name]
 
     return target(**{parameter.name: value(parameter) for parameter in _parameters(target)})
 

@@ -1,5 +1,6 @@
 """Which model, and where it runs."""
 
+import os
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -11,6 +12,8 @@ import typer
 from dial import defaults, files
 from dial.errors import InputError
 from dial.models import inspect, names
+from dial.request.presets import Preset
+from dial_cli.options.presets import Chosen
 from dial_cli.terminal import streams
 from dial_cli.terminal.progress import downloads
 
@@ -30,14 +33,13 @@ def complete_model(incomplete: str) -> list[str]:
 @dataclass(frozen=True)
 class ModelOptions:
     model: Annotated[
-        str | None,
+        list[str] | None,
         option(
             "--model",
             "-m",
-            envvar="DIAL_MODEL",
             metavar="NAME",
-            help=MODEL_HELP,
-            show_default=defaults.MODEL,
+            help=f"{MODEL_HELP} Repeat it in compare and sweep.",
+            show_default=f"$DIAL_MODEL, or {defaults.MODEL}",
             autocompletion=complete_model,
         ),
     ] = None
@@ -79,28 +81,43 @@ class ModelOptions:
     no_guess: Annotated[
         bool, option("--no-guess", help="Do not guess ahead. The text is the same either way.")
     ] = False
+    preset: Chosen = None
 
-    def load(self, usual: str = defaults.MODEL) -> "Model":
-        name = usual if self.model is None else self.model
+    def names(self, usual: str = defaults.MODEL) -> list[str]:
+        return self.model or [
+            (self.preset and self.preset.model) or os.environ.get("DIAL_MODEL") or usual
+        ]
+
+    def others(self) -> list[str]:
+        """For `compare` and `sweep`: the models after the first, downloaded."""
+        for name in self.names():
+            _fetch(name)
+        return self.names()[1:]
+
+    def load(self, usual: str = defaults.MODEL, first: bool = False) -> "Model":
+        """The last model that is named, as with any repeated option; or the `first`."""
+        name, preset = self.names(usual)[0 if first else -1], self.preset or Preset()
         template = files.read_file(self.chat_template) if self.chat_template else None
         if template is not None and not template.strip():
             raise InputError(f"the chat template {self.chat_template} is empty.")
-        with downloads(name) as progress:
-            inspect.check(names.resolve(name, progress))
-        from dial.api import (
-            Model,
-        )  # with NumPy and llama.cpp, which a usage error should not wait for
+        _fetch(name)
+        from dial import api  # with NumPy and llama.cpp, which a usage error should not wait for
 
-        model = Model.load(
+        model = api.Model.load(
             name,
-            ctx=self.ctx or None,
+            ctx=self.ctx or preset.ctx,
             threads=self.threads,
             gpu_layers=self.gpu_layers,
-            chat_template=template and template.removesuffix("\n"),
+            chat_template=template.removesuffix("\n") if template else preset.chat_template,
             guess_ahead=not self.no_guess,
         )
         streams.notice_once(model.notes)
         return model
+
+
+def _fetch(name: str) -> None:
+    with downloads(name) as progress:
+        inspect.check(names.resolve(name, progress))
 
 
 def _needs_ray(address: str | None) -> str | None:

@@ -23,6 +23,14 @@ class Format(StrEnum):
     JSONL = "jsonl"
 
 
+class SweepFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JSONL = "jsonl"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
 def _set_quiet(quiet: bool) -> bool:
     streams.be_quiet(quiet)
     return quiet
@@ -42,9 +50,9 @@ def _check_export(path: Path | None) -> Path | None:
     return path
 
 
-FormatOption = Annotated[
-    Format, option("--format", help="What stdout gets.", case_sensitive=False, show_default=True)
-]
+_FORMAT = option("--format", help="What stdout gets.", case_sensitive=False, show_default=True)
+FormatOption = Annotated[Format, _FORMAT]
+SweepFormatOption = Annotated[SweepFormat, _FORMAT]
 Quiet = Annotated[
     bool, option("--quiet", "-q", help="Only the result, and errors.", callback=_set_quiet)
 ]

@@ -36,7 +36,7 @@ class Pasteable:
         options = [] if template is None else ["--template", template]
         if any(OWN_SETTINGS_REPLACED in case.notes for case in cases):
             options.append("--same-settings")
-        lines = [case.source for case in cases]
+        lines = [case.source for case in cases]  # a table's are JSON, which holds the same
         if not can_be_reread(path) and sum(map(len, lines)) <= PASTEABLE:
             return Pasteable("batch", [*options, str(STDIN)], lines)
         if encoding != Source.encoding:
@@ -47,8 +47,24 @@ class Pasteable:
             "batch", [*options, f"./{path}" if str(path).startswith("-") else str(path)]
         )
 
-    def text(self, request: Request, model_options: ModelOptions) -> str:
-        words = ["dial", self.verb, *arguments(request), *as_arguments(model_options), *self.rest]
+    def text(
+        self,
+        request: Request,
+        model_options: ModelOptions,
+        system_file: Path | None,
+        vote: Sequence[str],
+    ) -> str:
+        own = arguments(
+            request, system_file if system_file and can_be_reread(system_file) else None
+        )
+        words = [
+            "dial",
+            self.verb,
+            *own,
+            *as_arguments(model_options),
+            *(vote if self.verb == "batch" else ()),
+            *self.rest,
+        ]
         command = " ".join(map(quoted, words))
         if self.lines:
             command = f"printf '%s\\n' {' '.join(map(quoted, self.lines))} | {command}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, cast
@@ -15,6 +16,7 @@ from dial.sampling.sampler import Sampler
 from dial.sampling.settings import label
 from dial.text.constraint import Constraint
 from dial_cli.options.groups import MadeBy
+from dial_cli.options.presets import Chosen
 
 option = partial(typer.Option, rich_help_panel="Writing", show_default=False)
 shape = partial(typer.Option, rich_help_panel="Shape of the answer", show_default=False)
@@ -56,9 +58,13 @@ MaxTokens = Annotated[
         f"{defaults.ODDS_TOKENS} in odds",
     ),
 ]
-System = Annotated[str | None, option("--system", metavar="TEXT", help="The system message.")]
+System = Annotated[
+    list[str] | None,
+    option("--system", metavar="TEXT", help="The system message. Repeat it in compare and sweep."),
+]
 SystemFile = Annotated[
-    Path | None, option("--system-file", metavar="FILE", help="The system message, from a file.")
+    list[Path] | None,
+    option("--system-file", metavar="FILE", help="The system message, from a file."),
 ]
 Prefill = Annotated[
     str | None, option("--prefill", metavar="TEXT", help="The answer begins with this text.")
@@ -119,18 +125,33 @@ def _constraint(
     return Constraint.choice(choice) if choice else None
 
 
-def _system(system: System = None, system_file: SystemFile = None) -> str | None:
-    if system and re.fullmatch(r"\S{1,200}\.(txt|md)", system) and Path(system).is_file():
-        raise InputError(
-            f"--system takes the message itself. For that file, use --system-file {system}."
-        )
-    if system_file is None:
-        return system and files.checked(system, "the system message")
-    if system is not None:
-        raise InputError("use only one of --system and --system-file.")
-    if not (text := files.read_file(system_file).rstrip("\n")).strip():
-        raise InputError(f"the system message in {system_file} is empty.")
-    return text
+@dataclass(frozen=True)
+class SystemChoice:
+    text: str
+    file: Path | None = None
+
+
+def _systems(system: System = None, system_file: SystemFile = None) -> list[SystemChoice]:
+    choices = [SystemChoice(files.checked(text, "the system message")) for text in system or ()]
+    for text in system or ():
+        if re.fullmatch(r"\S{1,200}\.(txt|md)", text) and Path(text).is_file():
+            raise InputError(
+                f"--system takes the message itself. For that file, use --system-file {text}."
+            )
+    for path in system_file or ():
+        if not (text := files.read_file(path).rstrip("\n")).strip():
+            raise InputError(f"the system message in {path} is empty.")
+        choices.append(SystemChoice(text, path))
+    return choices
+
+
+Systems = Annotated[list[SystemChoice], MadeBy(_systems)]
+
+
+def _system(systems: Systems) -> str | None:
+    if systems[1:]:
+        raise InputError("only compare and sweep take more than one --system or --system-file.")
+    return systems[0].text if systems else None
 
 
 SystemMessage = Annotated[str | None, MadeBy(_system)]
@@ -139,14 +160,16 @@ SystemMessage = Annotated[str | None, MadeBy(_system)]
 def _given(
     *,
     max_tokens: MaxTokens = None,
-    system: SystemMessage,
+    systems: Systems,
+    preset: Chosen,
     prefill: Prefill = None,
     raw: Raw = False,
     think: Think = False,
     stop: Stop = None,
     constraint: Annotated[Constraint | None, MadeBy(_constraint)],
 ) -> Options:
-    """Only what was typed, so that it can be laid over a command's defaults or a saved file."""
+    """A preset's and what was typed, to lay over a command's defaults or a saved file."""
+    system = systems[0].text if systems else None
     if raw and system is not None:
         raise InputError("--raw uses no chat template, so it has no place for --system.")
     if raw and think:
@@ -162,17 +185,28 @@ def _given(
         "stop": [unescape(each) for each in stop] if stop else None,
         "constraint": constraint,
     }
-    return cast(Options, {name: value for name, value in typed.items() if value is not None})
+    given = {name: value for name, value in typed.items() if value is not None}
+    return cast(Options, {**(preset.options if preset else {}), **given})
 
 
-Given = Annotated[Options, MadeBy(_given)]
+GivenWithAxes = Annotated[Options, MadeBy(_given)]
+"""It has the first of the system messages."""
 
 
-def arguments(request: Request) -> Iterator[str]:
+def _one_system(given: GivenWithAxes, system: SystemMessage) -> Options:
+    return given
+
+
+Given = Annotated[Options, MadeBy(_one_system)]
+
+
+def arguments(request: Request, system_file: Path | None = None) -> Iterator[str]:
     """The options that make this request, apart from its prompt and its seed."""
     yield from _sampler_arguments(request.sampler)
     yield from ("-n", str(request.max_tokens))
-    for name in ("system", "prefill"):
+    if system_file:
+        yield from ("--system-file", str(system_file))
+    for name in ("prefill",) if system_file else ("system", "prefill"):
         if (text := getattr(request, name)) is not None:
             yield from (f"--{name}", text)
     yield from (f"--{name}" for name in ("raw", "think") if getattr(request, name))

@@ -15,6 +15,7 @@ from dial.sampling import grid
 from dial.sampling.sampler import Sampler
 from dial.sampling.settings import ALIASES, CUTS, FLAGS, KNOBS, SETTINGS, Setting, label, to_number
 from dial_cli.options.groups import MadeBy, with_parameters
+from dial_cli.options.presets import Chosen
 from dial_cli.options.request import unescape
 from dial_cli.terminal import streams
 
@@ -63,18 +64,23 @@ class Grid:
     biases: grid.Axes
     flags: dict[str, bool]
     recommended: bool
+    preset: Sampler | None
     size: int = field(init=False)
 
     def __post_init__(self) -> None:
         self.size = len(grid.grid(Sampler(), self.axes, self.biases))  # which checks each
 
     def samplers(self, model: "Model", base: Sampler | None = None) -> list[Sampler]:
-        base = base or Sampler()
+        base = self.preset or base or Sampler()
         if self.recommended:
             if settings := model.recommended():
                 base = base.but(**settings, temp_last=True)
             else:
                 streams.notice(f"{model.name} recommends no settings, so dial's own are used.")
+            if left := model.unapplied():
+                streams.notice(
+                    f"--recommended does not apply these of its parameters: {', '.join(left)}."
+                )
         base = base.but(**self.flags)
         samplers = grid.grid(base, self.axes, self.biases)
         model.check(samplers[0])
@@ -122,15 +128,24 @@ class Sampling:
             rich_help_panel=CUTS,
         ),
     ] = False
+    preset: Chosen = None
 
     def single(self) -> Grid:
         """One value for each setting: the last, if the option was repeated."""
         axes = {name: [SETTINGS[name].parse(texts[-1])] for name, texts in self.numbers.items()}
         biases = {token: [to_number(texts[-1], "bias")] for token, texts in self._biases().items()}
-        return Grid(axes, biases, self._flags(), self.recommended)
+        return Grid(
+            axes,
+            biases,
+            self._flags(),
+            self.recommended,
+            self.preset.sampler if self.preset else None,
+        )
 
-    def grid(self, temps: Sequence[float] | None) -> Grid:
+    def grid(self, temps: Sequence[float] | None, models: int = 1) -> Grid:
         """Lists and ranges. If nothing else varies and no temperature is given, `temps` does."""
+        if self.recommended and models > 1:
+            raise InputError("--recommended suits one model, so it cannot go with a repeated -m.")
         axes = {name: _values(SETTINGS[name], texts) for name, texts in self.numbers.items()}
         biases = {
             token: [
@@ -138,9 +153,19 @@ class Sampling:
             ]
             for token, texts in self._biases().items()
         }
-        if temps and all(len(values) == 1 for values in (*axes.values(), *biases.values())):
+        if (
+            temps
+            and not self.preset
+            and all(len(values) == 1 for values in (*axes.values(), *biases.values()))
+        ):
             axes = {"temp": list(temps)} | axes
-        return Grid(axes, biases, self._flags(), self.recommended)
+        return Grid(
+            axes,
+            biases,
+            self._flags(),
+            self.recommended,
+            self.preset.sampler if self.preset else None,
+        )
 
     def _flags(self) -> dict[str, bool]:
         return {name: True for name in FLAGS if getattr(self, name)}

@@ -49,7 +49,7 @@ Template = Annotated[
     option(
         "--template",
         metavar="TEXT",
-        help="Make each prompt from this: {text} is the line, and {name} a JSON field.",
+        help="Make each prompt from this: {text} is the line, and {name} a column or field.",
     ),
 ]
 
@@ -136,6 +136,8 @@ class Source:
         if self.argument is None and not self.file and not piped:
             return _ask(RAW_OPENING if raw else OPENING)
         argument = files.checked(self.argument or "", "the prompt").replace("\r\n", "\n")
+        if r"\n" in (self.prompt_option or ""):
+            streams.notice(r"-p takes \n as it is typed; write $'one\ntwo' for a line break.")
         parts = []
         for path in [STDIN] if piped else self.file or ():
             text = read_text(path, self.encoding)

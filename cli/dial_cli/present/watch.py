@@ -51,6 +51,8 @@ def watch(
         )
     if limit := endings.limit_reached(result):
         streams.notice(limit)
+    elif result.reasoning and not result.text:
+        streams.notice("the model ended after its reasoning, with no answer.")
     return result
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dial_cli.views.models import info_view as info_view
     from dial_cli.views.models import list_view as list_view
     from dial_cli.views.odds import odds_view as odds_view
+    from dial_cli.views.page import sweep_page as sweep_page
     from dial_cli.views.run import RunView as RunView
     from dial_cli.views.score import score_view as score_view
     from dial_cli.views.sweep import sweep_view as sweep_view
@@ -24,6 +25,7 @@ _HOMES = {
     "list_view": "models",
     "odds_view": "odds",
     "score_view": "score",
+    "sweep_page": "page",
     "sweep_view": "sweep",
 }
 

@@ -9,21 +9,23 @@ from dial_cli.views.spelling import final_newline
 
 class Headings:
     def __init__(self, comparison: Comparison) -> None:
-        runs = [column.run for column in comparison.columns]
-        self._samplers = [run.sampler for run in runs]
-        self._varying = knobs.varying(self._samplers)
-        self._one_seed = len({run.seed for run in runs}) == 1
-        seed = [f"seed {runs[0].seed}"] if self._one_seed else []
-        self.title = [knobs.shared(self._samplers), "raw" if runs[0].prompt.raw else "", *seed]
+        self._axes, seeds = comparison.axes, {column.seed for column in comparison.columns}
+        self._varying = knobs.varying(self._axes.samplers)
+        self._one_seed = len(seeds) == 1
+        self.title = [knobs.shared(self._axes.samplers), "raw" if comparison.raw else ""]
+        self.title += [f"seed {min(seeds)}"] if self._one_seed else []
 
     def of(self, group: Sequence[Column]) -> str:
         """Such as "T 0.7", or "T 0 – 0.3" for neighbours that merged."""
-        parts = []
-        for name in self._varying or (["temp"] if self._one_seed else []):
-            spelled = [knobs.setting(name, knobs.value_of(c.run.sampler, name)) for c in group]
+        parts = [
+            ", ".join(dict.fromkeys(each))
+            for each in zip(*(knobs.frame(self._axes, c.variant) for c in group), strict=True)
+        ]
+        for name in self._varying or (["temp"] if self._one_seed and not parts else []):
+            spelled = [knobs.setting(name, knobs.value_of(c.variant.sampler, name)) for c in group]
             parts.append(_span(spelled))
         if not self._one_seed:
-            parts.append(_span([f"seed {column.run.seed}" for column in group]))
+            parts.append(_span([f"seed {column.seed}" for column in group]))
         return " · ".join(parts)
 
 
@@ -42,6 +44,11 @@ def ending(column: Column) -> list[str]:
 def blocks(comparison: Comparison) -> Iterator[str]:
     """Plain labelled blocks, one for each run."""
     for index, column in enumerate(comparison.columns):
-        label = [knobs.settings(column.run.sampler), f"seed {column.run.seed}", *ending(column)]
+        label = [
+            *knobs.frame(comparison.axes, column.variant),
+            knobs.settings(column.variant.sampler),
+            f"seed {column.seed}",
+            *ending(column),
+        ]
         gap = "\n" if index else ""
         yield f"{gap}== {' · '.join(label)} ==\n{column.text}{final_newline(column.text)}"

@@ -1,12 +1,14 @@
 """Sampler settings as short plain text."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 from dial.request.request import Request
 from dial.sampling.sampler import Sampler
 from dial.sampling.settings import label
-from dial_cli.views.spelling import piece
+from dial.studies.variants import Axes, Variant
+from dial_cli.views.spelling import one_line, piece
 
 _CUTS = {"top_p", "top_k", "min_p", "typical", "top_n_sigma", "xtc"}
 
@@ -14,6 +16,8 @@ _CUTS = {"top_p", "top_k", "min_p", "typical", "top_n_sigma", "xtc"}
 def setting(name: str, value: Any) -> str:
     if name == "bias":
         return "bias " + ", ".join(f"{piece(str(t))} {x:+g}" for t, x in value.items())
+    if name.endswith("window") and value >= 2**31:
+        return f"{label(name)} all"
     if isinstance(value, bool):
         return label(name)
     return f"{'T' if name == 'temp' else label(name)} {value:g}"
@@ -55,3 +59,20 @@ def replay(request: Request) -> str:
     """What it takes to write the same text again."""
     raw = ["raw"] if request.raw else []
     return " · ".join([settings(request.sampler), *raw, f"seed {request.seed}"])
+
+
+def frame(axes: Axes, variant: Variant) -> list[str]:
+    """Its model and its system message, where those vary."""
+    models = [PurePath(name).name.removesuffix(".gguf") for name in axes.models]
+    models = models if len(set(models)) == len(set(axes.models)) else list(axes.models)
+    parts = [one_line(models[variant.model])] if models[1:] else []
+    return [*parts, f"system {variant.system + 1}"] if axes.systems else parts
+
+
+def row_names(axes: Axes, variants: Sequence[Variant]) -> list[str]:
+    """What sets each apart from the others."""
+    samplers = [each.sampler for each in variants]
+    names = [frame(axes, each) for each in variants]
+    if varying(samplers) or not any(names):
+        names = [[*name, heading] for name, heading in zip(names, headings(samplers), strict=True)]
+    return [" · ".join(name) for name in names]

@@ -65,4 +65,6 @@ def _cut_line(table: Table, sampler: Sampler) -> str:
     forbidden = any(each.cut_by == "constraint" for each in table.candidates)
     cause = knobs.cuts(sampler)
     cause = "the cut" if forbidden or not cause or "," in cause else cause
+    if sampler.temp_last:  # the mass is after the temperature, and this cut came before it
+        return f" {cause} keeps {table.kept:,} "
     return f" {cause} keeps {table.kept:,} · {amounts.percent(1 - table.cut_mass)} "

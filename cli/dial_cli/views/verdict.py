@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from rich.text import Text
 
 from dial.engine.run import TAIL
-from dial.studies.sweep_report import TAIL_SHARE, Row, SweepReport
+from dial.studies.sweep_report import TAIL_SHARE, SweepReport
+from dial.studies.sweep_row import Row
 from dial_cli.views import amounts
 from dial_cli.views.lines import BOLD, DIM
 
@@ -27,12 +28,13 @@ def verdict(report: SweepReport, name: Namer) -> Iterator[Text]:
 
 def _winner(report: SweepReport, name: Namer) -> Iterator[Text]:
     best, prompts, tries = report.best, len(report.design.cases), report.design.best_of
-    if not best or not best.passes:
+    if not best or not best.ranked:
         yield Text("Nothing passed, so there is no best setting. Look at the answers below.", BOLD)
         return
     within = f" within {tries} tries" if tries > 1 else ""
+    within += f" by a vote of {report.design.judging.vote}" if best.votes else ""
     scope = f" on these {prompts:,} prompts" if prompts > 1 else ""
-    yield Text(f"Best: {name(best)}, which passed {best.passes.merit:.0%}{within}{scope}.", BOLD)
+    yield Text(f"Best: {name(best)}, which passed {best.ranked.merit:.0%}{within}{scope}.", BOLD)
     if rivals := report.rivals:
         others = ", ".join(map(name, rivals[:_NAMED])) + (" and more" if rivals[_NAMED:] else "")
         if len(rivals) == len(report.rows) - 1 > 1:
@@ -41,6 +43,8 @@ def _winner(report: SweepReport, name: Namer) -> Iterator[Text]:
         yield Text(f"These {evidence} cannot tell it apart from {others}. More {more} may.")
     elif len(report.rows) > 1:
         yield Text("It beat every other setting, by more than chance would explain.")
+    if dropped := sum(row.dropped for row in report.rows):
+        yield Text(f"The race dropped {amounts.count(dropped, 'setting')} early, marked ✗.")
 
 
 def _landmarks(report: SweepReport, name: Namer) -> Iterator[Text]:
@@ -51,4 +55,4 @@ def _landmarks(report: SweepReport, name: Namer) -> Iterator[Text]:
         yield Text(f"The tail begins at {name(derailed)}, where at least {tail}.")
     else:
         yield Text(f"No setting reaches the tail, where {tail}.")
-    yield Text("No best setting is named without --expect or --check.", DIM)
+    yield Text("No best setting is named without --gold, --expect or --check.", DIM)

@@ -50,6 +50,14 @@ class Loading:
         if self.ctx is not None and self.ctx < 2:
             raise InputError(f"ctx must be at least 2, not {self.ctx}.")
 
+    def identity(self) -> Json:
+        """What of this decides a text, as far as can be told without loading it."""
+        return {
+            "file": inspect.fingerprint(self.path),
+            "ctx": self.ctx,
+            "template": self.chat_template,
+        }
+
     @property
     def lasting_name(self) -> str:
         """A name that finds this model from any folder."""

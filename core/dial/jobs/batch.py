@@ -2,22 +2,22 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dial.engine.run import Result, Run
 from dial.engine.runner import Runner, feed
 from dial.errors import DialError, InputError
 from dial.jobs.inbox import Inbox
 from dial.jsonio import Json
+from dial.judges.panel import Panel
+from dial.judges.voting import majority
 from dial.request.case import Case
 from dial.request.prompt_template import folded, value_of
 from dial.request.request import Request
 
 _MAX_UNSENT = 8192  # answers that wait behind a slow one
-_OWN_FIELDS = (
-    "error text finish seed model version settings prompt_tokens tokens seconds raw "
-    "reasoning complete choices choices_mass"
-)
+_OWN_FIELDS = """error text finish seed model version settings prompt_tokens tokens seconds raw
+    reasoning complete choices choices_mass passed votes"""
 
 
 @dataclass
@@ -25,6 +25,9 @@ class Answer:
     case: Case
     result: Result | DialError | None = None
     """None only until the case is answered."""
+    passed: bool | None = None
+    votes: dict[str, int] | None = None
+    samples: dict[int, Result] = field(default_factory=dict, repr=False)
 
     def to_json(self, keep: Sequence[str] = ()) -> Json:
         case, result = self.case, self.result
@@ -33,11 +36,16 @@ class Answer:
             if isinstance(result, Result)
             else {"error": f"line {case.line}: {result}"}
         )
+        verdict = {
+            name: value
+            for name, value in (("passed", self.passed), ("votes", self.votes))
+            if value is not None
+        }
         present = set(map(folded, case.fields))
         kept = {name: value_of(name, case.fields) for name in keep if folded(name) in present}
         if "text" in kept:  # the answer has that name
             kept["input_text"] = kept.pop("text")
-        return {"id": case.id, **body, **kept}
+        return {"id": case.id, **body, **verdict, **kept}
 
 
 def check_keep(keep: Sequence[str]) -> None:
@@ -47,29 +55,45 @@ def check_keep(keep: Sequence[str]) -> None:
 
 
 def answers(
-    runner: Runner, inbox: Inbox, make_run: Callable[[Request], Run]
+    runner: Runner, inbox: Inbox, make_run: Callable[[Request], Run], panel: Panel, vote: int
 ) -> Generator[Answer, None, None]:
     unsent: deque[Answer] = deque()
 
-    def runs() -> Iterator[tuple[Answer, Run | DialError] | None]:
+    def runs() -> Iterator[tuple[tuple[Answer, int], Run | DialError] | None]:
         while not inbox.ended:
-            if len(unsent) < _MAX_UNSENT and (case := inbox.take(wait=not unsent)):
-                unsent.append(Answer(case))
-                yield unsent[-1], _run_or_error(case, make_run)
-            else:
+            if len(unsent) >= _MAX_UNSENT or not (case := inbox.take(wait=not unsent)):
                 yield None
+                continue
+            unsent.append(answer := Answer(case))
+            try:
+                run = make_run(case.checked())
+            except InputError as error:
+                yield (answer, 0), error
+            else:
+                yield from (
+                    ((answer, n), run.sample(run.sampler, n) if n else run) for n in range(vote)
+                )
 
-    for answer, step in feed(runner, runs()):
-        answer.result = step if isinstance(step, DialError) else step.result
+    for (answer, number), step in feed(runner, runs()):
+        if isinstance(step, DialError):
+            answer.result = step
+        elif step.result and not answer.result:
+            answer.samples[number] = step.result
+            if len(answer.samples) == vote:
+                _decide(answer, panel)
         while unsent and unsent[0].result:
             yield unsent.popleft()
 
 
-def _run_or_error(case: Case, make_run: Callable[[Request], Run]) -> Run | DialError:
-    try:
-        return make_run(case.checked())
-    except InputError as error:
-        return error
+def _decide(answer: Answer, panel: Panel) -> None:
+    case, samples, chosen = answer.case, answer.samples, 0
+    if len(samples) > 1:
+        chosen, answer.votes = majority(
+            [panel.answer(case, samples[n]) for n in range(len(samples))]
+        )
+    answer.result = samples[chosen]
+    if case.gold:
+        answer.passed = panel.answer(case, answer.result) == case.gold.answer
 
 
 def failed(record: Json) -> bool:

@@ -1,28 +1,120 @@
-"""A file of prompts, one to a line or as JSON Lines. `batch` and `sweep --prompts` both read it."""
+"""A file of cases, of whatever kind. `batch` and `sweep --prompts` both read it."""
 
+import itertools
+import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
 from typing import BinaryIO
 
 from dial import files, jsonio
 from dial.defaults import MAX_TEXT_BYTES
 from dial.errors import InputError, JobError
+from dial.jobs import tables
 from dial.request.case import Case
 from dial.request.reader import Reader
 
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON_CASE = re.compile(r'\{(.*,)?\s*"(prompt|messages)"\s*:.*\}$')
+_JSON_OBJECT = re.compile(r"""\{\s*(?:\}$|["'“].*?["'”]\s*:)""")
+_BETWEEN = re.compile(r"[\s,]*")
 
 
-def read_cases(stream: BinaryIO, name: str, encoding: str, reader: Reader) -> Iterator[Case]:
-    """Yield each line as it arrives. The first that is not blank decides the kind of file."""
-    is_json = None
-    for number, line in enumerate(files.read_lines(stream, name, encoding), 1):
+@dataclass(frozen=True)
+class CaseFile:
+    stream: BinaryIO
+    name: str
+    encoding: str = "utf-8"
+    only_lines: bool = False
+    """Take no file for a table, as dial 0.1 did not."""
+
+    @property
+    def _suffix(self) -> str:
+        return "" if self.only_lines else PurePath(self.name).suffix.lower()
+
+    def cases(self, reader: Reader) -> Iterator[Case]:
+        """Yield each case as it arrives.
+
+        The file's name, or else its first line, gives its kind.
+        """
+        name = self.name
+        if self._suffix == ".numbers":
+            raise InputError(f"{name} is a Numbers file; export it as CSV or Excel.")
+        if self._suffix in _WORKBOOKS:
+            yield from tables.from_workbook(self.stream, name, reader)
+            return
+        first, texts = _first_line(files.decode(files.chunks(self.stream), name, self.encoding))
+        if files.PDF.match(first) or "\0" in first:
+            files.checked(first, name)
+        is_json = bool(_JSON_OBJECT.match(first))  # a broken one too, or the rest would be prompts
+        if first == "{":
+            yield from _document(
+                "".join(itertools.islice(texts, MAX_TEXT_BYTES // 2**16)), name, reader
+            )
+        elif re.match(r'\[$|\[\s*\{\s*("|$)', first) or (
+            self._suffix == ".json" and first[:1] == "["
+        ):
+            for number, item in enumerate(_items(texts, name), 1):
+                yield _item(number, item, reader)
+        elif first and not is_json and self._is_table(first, reader):
+            yield from tables.from_text(files.lines_of(texts), name, reader)
+        elif first and not is_json and reader.template and "text" not in reader.template.names:
+            raise InputError(f"{name} is plain lines, so the template needs {{text}} in it.")
+        else:
+            yield from _lines(files.lines_of(texts), is_json, reader)
+
+    def _is_table(self, first: str, reader: Reader) -> bool:
+        cells, _ = tables.cells_of(first, reader)
+        headed = len(cells) > 1 and tables.fitness(cells, reader) == 1 and not self.only_lines
+        return self._suffix in (".csv", ".tsv") or headed
+
+    def survey(self, reader: Reader, whole: bool) -> "Survey | None":
+        """Refuse a job that is wrong for this file. Nothing can be known of a pipe beforehand."""
+        if not files.is_regular(self.stream):
+            return None
+        start, lines = self.stream.tell(), 0
+        columns: dict[str, None] = {}
+        is_workbook = self._suffix in _WORKBOOKS
+        for case in self.cases(reader):
+            columns |= dict.fromkeys(case.fields)
+            lines = case.line
+            if case.fields and not reader.unseen and not whole and not is_workbook:
+                break
+        reader.check_kept()
+        self.stream.seek(start)
+        marked = self.stream.read(3).startswith((b"\xef\xbb\xbf", b"\xff\xfe"))
+        if not whole and not is_workbook and self._suffix != ".json":
+            lines = sum(chunk.count(b"\n") for chunk in files.chunks(self.stream))
+        self.stream.seek(start)
+        return Survey(
+            lines if whole or self._suffix != ".json" else 0, list(columns), marked or is_workbook
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    lines: int
+    """About how many, or 0 if that is not known."""
+    columns: list[str]
+    from_excel: bool
+
+
+def _first_line(texts: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """The start of the first line that is not blank, and all the text. No more is waited for."""
+    seen = ""
+    for text in texts:
+        seen += text
+        bare = seen.lstrip("\ufeff").lstrip()
+        if "\n" in bare or len(seen) > 2**16:
+            break
+    return seen.lstrip("\ufeff").lstrip().partition("\n")[0].strip(), itertools.chain([seen], texts)
+
+
+def _lines(lines: Iterator[str], is_json: bool, reader: Reader) -> Iterator[Case]:
+    for number, line in enumerate(lines, 1):
         if not (bare := line.lstrip("\ufeff").strip()):
             continue
-        if is_json is None:
-            is_json = _starts_json_lines(bare, name)
-            if not is_json and reader.template and "text" not in reader.template.names:
-                raise InputError(f"{name} is plain lines, so the template needs {{text}} in it.")
         try:
             if len(line) > MAX_TEXT_BYTES:
                 raise InputError(f"it {files.TOO_LARGE}.")
@@ -40,32 +132,36 @@ def read_cases(stream: BinaryIO, name: str, encoding: str, reader: Reader) -> It
         yield case
 
 
-def _starts_json_lines(line: str, name: str) -> bool:
-    """A broken first object counts too: else every later one would be taken for a prompt."""
-    if files.PDF.match(line) or "\0" in line:
-        files.checked(line, name)
-    if re.match(r'[\[{]$|\[\s*\{\s*"', line):
-        raise InputError(
-            f"{name} is one JSON document, and not one object on each line; "
-            "`jq -c '.[]'` turns a list into that."
-        )
-    return bool(re.match(r"""\{\s*(?:\}$|["'“].*?["'”]\s*:)""", line))
+def _item(number: int, item: object, reader: Reader) -> Case:
+    read = reader.from_text if isinstance(item, str) else reader.from_fields
+    return read(number, item, jsonio.dumps(item))  # type: ignore[arg-type]
 
 
-def survey(stream: BinaryIO, name: str, encoding: str, reader: Reader) -> int | None:
-    """Count a file's lines, and refuse a job that is wrong for it.
+def _document(text: str, name: str, reader: Reader) -> Iterator[Case]:
+    """One object over several lines, which is one case."""
+    yield _item(1, jsonio.loads(files.checked(text.lstrip("\ufeff"), name), name), reader)
 
-    Neither can be done for a pipe.
-    """
-    if not files.is_regular(stream):
-        return None
-    start, lines, chunk = stream.tell(), 0, b""
-    for case in read_cases(stream, name, encoding, reader):
-        if case.fields and not reader.unseen:
-            break
-    reader.check_kept()
-    stream.seek(start)
-    for chunk in files.chunks(stream):
-        lines += chunk.count(b"\n")
-    stream.seek(start)
-    return lines + (not chunk.endswith(b"\n"))
+
+def _items(texts: Iterator[str], name: str) -> Iterator[object]:
+    """The items of a JSON array, which is never in memory whole."""
+    text, at, count = next(texts).partition("[")[2], 0, 0
+    while True:
+        at = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]  # it matches anything
+        if text[at : at + 1] == "]":
+            if text[at + 1 :].strip() or any(map(str.strip, texts)):
+                raise InputError(f"{name} goes on after its JSON array ends.")
+            return
+        try:
+            item, at = jsonio.DECODER.raw_decode(text, at)
+        except InputError as error:
+            raise InputError(f"item {count + 1} of {name} {error}") from error
+        except (json.JSONDecodeError, RecursionError) as error:
+            more = "".join(itertools.islice(filter(None, texts), 1 + (len(text) - at) // 2**16))
+            if not more or len(text) - at > MAX_TEXT_BYTES:
+                raise InputError(
+                    f"item {count + 1} of {name} is not valid JSON, or {files.TOO_LARGE}."
+                ) from error
+            text, at = text[at:] + more, 0
+        else:
+            count += 1
+            yield item

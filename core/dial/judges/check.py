@@ -7,12 +7,18 @@ import tempfile
 import threading
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import IO
+from typing import IO, NamedTuple
 
 from dial.errors import InputError
 
 _COMPLAINT_BYTES = 600
 _CANNOT_RUN = (126, 127)  # the shell's codes for "not executable" and "not found"
+
+
+class _Job(NamedTuple):
+    text: str
+    id: str
+    gold: str
 
 
 class Check:
@@ -31,7 +37,7 @@ class Check:
                 raise InputError(f"the --check command cannot run: {parsed.stderr.strip()}")
         self._command = command
         self._seconds = seconds
-        self._codes: dict[str, int | None] = {}
+        self._codes: dict[_Job, int | None] = {}
         self._worker = ThreadPoolExecutor(max_workers=1)
         self._lock = threading.Lock()  # so that no process starts unseen by `close`
         self._running: subprocess.Popen[bytes] | None = None
@@ -39,8 +45,8 @@ class Check:
         self.timeouts = 0
         self.complaint: str | None = None
 
-    def submit(self, text: str) -> Future[bool]:
-        return self._worker.submit(self._passes, text)
+    def submit(self, text: str, id: str, gold: str) -> Future[bool]:
+        return self._worker.submit(self._passes, _Job(text, id, gold))
 
     def close(self) -> None:
         """Drop what is waiting, and kill what is running. Neither gets a verdict."""
@@ -50,36 +56,37 @@ class Check:
                 _kill(self._running)
         self._worker.shutdown(cancel_futures=True)
 
-    def _passes(self, text: str) -> bool:
-        known = text in self._codes
-        code = self._code(text)
+    def _passes(self, job: _Job) -> bool:
+        known = job in self._codes
+        code = self._code(job)
         self.timeouts += code is None and not known
         # A check that runs the text can end so through the text's fault; then no text passes it.
-        if code in _CANNOT_RUN and self._code("") in _CANNOT_RUN:
+        if code in _CANNOT_RUN and self._code(job._replace(text="")) in _CANNOT_RUN:
             why = "was not found" if code == 127 else "is not executable"
             raise InputError(f"the --check command cannot run: {self._command!r} {why}.")
         return code == 0
 
-    def _code(self, text: str) -> int | None:
-        if text not in self._codes:
-            self._codes[text] = self._run(text)
-        return self._codes[text]
+    def _code(self, job: _Job) -> int | None:
+        if job not in self._codes:
+            self._codes[job] = self._run(job)
+        return self._codes[job]
 
-    def _run(self, text: str) -> int | None:
+    def _run(self, job: _Job) -> int | None:
         with tempfile.TemporaryFile() as stderr:
-            code = self._call(text, stderr)
+            code = self._call(job, stderr)
             if code and not self.complaint:
                 stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
                 lines = stderr.read().decode(errors="replace").strip().splitlines()
                 self.complaint = " ".join(" ".join(lines[-4:]).split()) or None
         return code
 
-    def _call(self, text: str, stderr: IO[bytes]) -> int | None:
+    def _call(self, job: _Job, stderr: IO[bytes]) -> int | None:
         with self._lock:
             self._refuse_if_closed()
             process = self._running = subprocess.Popen(
                 self._command,
                 shell=True,
+                env=os.environ | {"DIAL_ID": job.id, "DIAL_GOLD": job.gold},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
@@ -87,7 +94,7 @@ class Check:
             )
         with process:
             try:
-                process.communicate(text.encode(), timeout=self._seconds)
+                process.communicate(job.text.encode(), timeout=self._seconds)
             except subprocess.TimeoutExpired:
                 return None
             finally:

@@ -17,10 +17,21 @@ class Pattern:
         self.timed_out: set[str] = set()
 
     def is_in(self, text: str) -> bool:
+        return self.last_in(text, first_will_do=True) is not None
+
+    def last_in(self, text: str, first_will_do: bool = False) -> str | None:
+        """The last match, or its first group."""
+        found = None
         try:
-            return text not in self.timed_out and bool(
-                self._pattern.search(text, timeout=self._seconds)
-            )
+            for match in (
+                ()
+                if text in self.timed_out
+                else self._pattern.finditer(text, timeout=self._seconds)
+            ):
+                found = str((match[1] if self._pattern.groups else match[0]) or "")
+                if first_will_do:
+                    break
         except TimeoutError:
             self.timed_out.add(text)
-            return False
+            return None
+        return found

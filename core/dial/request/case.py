@@ -1,10 +1,13 @@
 """One request among many."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.request.gold import Gold
 from dial.request.request import Request
 
 
@@ -21,6 +24,7 @@ class Case:
     own: frozenset[str] = frozenset()
     """The fields of its request that the case set itself."""
     expect: str | None = None
+    gold: Gold | None = None
     notes: tuple[str, ...] = ()
     """What the user should hear, once, about how it was read."""
 
@@ -28,6 +32,16 @@ class Case:
         if isinstance(self.request, InputError):
             raise self.request
         return self.request
+
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        """Let an error in this block say which case it is about."""
+        try:
+            yield
+        except InputError as error:
+            if self.id is None:
+                raise
+            raise InputError(f"line {self.line}: {error}") from error
 
     def but(self, **defaults: Any) -> "Case":
         """The case with other values for what it did not set itself."""

@@ -3,7 +3,7 @@
 A field is used, or refused by name, or only rides along, as a note or a date does.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from dial import jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.sampling.settings import ALIASES, NAMES, SPELLINGS
+from dial.sampling.settings import ALIASES, FLAGS, NAMES, SETTINGS, SPELLINGS
 from dial.text.constraint import Constraint
 
 _ALWAYS = (
@@ -85,10 +85,13 @@ def key_of(name: object) -> str:
     return str(name).strip().lower().replace("-", "_")
 
 
-def understood(fields: Json, data: Collection[str] = (), kept: Collection[str] = ()) -> Json:
+def understood(
+    fields: Json, data: Collection[str] = (), kept: Collection[str] = (), strict: bool = False
+) -> Json:
     """The fields that are part of the request, under dial's names.
 
     Those named in `data` never are. Those in `kept` are only under a name of dial's own.
+    If `strict`, nothing may ride along.
     """
     mine = {
         name: value
@@ -97,13 +100,41 @@ def understood(fields: Json, data: Collection[str] = (), kept: Collection[str] =
     }
     known: Json = {}
     sources: dict[str, str] = {}
-    for name, key, value in _entries(mine, nested=False):
+    for name, key, value in _entries(mine, nested=strict):
         if key in known and known[key] != value:
             if key == "id":  # a batch file's own id may stand beside the user's
                 continue
             raise InputError(f"{sources[key]!r} and {name!r} disagree; give one.")
         known[key], sources[key] = value, name
     return known
+
+
+def from_cells(cells: Json, decimal_comma: bool) -> Json:
+    """A table's cells are all text. Those under a setting's name are given their types."""
+    typed = {}
+    for name, cell in cells.items():
+        key, bare = _KEYS.get(key_of(name), key_of(name)), (cell or "").strip()
+        if not bare or key == "n":  # a column N numbers the rows
+            continue
+        if key in ("think", "raw", *FLAGS):
+            cell = {"true": True, "false": False}.get(bare.lower(), cell)
+        elif key in ("messages", "schema", "choice", "bias", "response_format") and bare[0] in "[{":
+            cell = jsonio.loads(bare, f"its {name}")
+        elif key in SETTINGS and decimal_comma:
+            cell = bare.replace(",", ".")
+        elif key in ("seed", "max_tokens"):
+            cell = int(bare) if bare in ("-1", "-2") else bare
+        typed[name] = cell
+    return typed
+
+
+def settings_among(names: Iterable[str]) -> list[str]:
+    passive = (None, "id", "prompt", "messages", "expect", "model")
+    return [
+        name
+        for name in names
+        if _KEYS.get(key_of(name)) not in passive or key_of(name) in ("regex", "schema", "raw")
+    ]
 
 
 def _entries(fields: Json, nested: bool) -> Iterator[tuple[str, str, Any]]:

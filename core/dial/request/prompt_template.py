@@ -63,6 +63,9 @@ class PromptTemplate:
             names = ", ".join(self._blanks)
             raise InputError(f"it has no field that the template names ({names}). {listed(fields)}")
 
+        if not any(str(value).strip() for value in values.values()):
+            raise InputError(f"its {min(values)!r} is empty, so there is nothing to go on.")
+
         def spelled(blank: re.Match[str]) -> str:
             value = values.get(blank[1] or blank[2], blank[0])
             return value if isinstance(value, str) else jsonio.dumps(value)

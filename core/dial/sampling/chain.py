@@ -77,7 +77,7 @@ def adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexicon
     if not s.bias and amounts == (1, 0, 0) and not s.dry and not s.ignore_eos:
         return logits
     scores = logits.copy()
-    for place, amount in _biases(s, lexicon).items():
+    for place, amount in biases(s, lexicon).items():
         if place >= len(scores):
             raise InputError(f"a bias needs the id of one of these logits, not {place}.")
         scores[place] += amount
@@ -92,7 +92,7 @@ def adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexicon
     return scores
 
 
-def _biases(s: Settings, lexicon: Lexicon | None) -> dict[int, float]:
+def biases(s: Settings, lexicon: Lexicon | None) -> dict[int, float]:
     """By token id. A token that is named exactly is not covered by its word's bias too."""
     named: dict[int, float] = {}
     covered: dict[int, float] = {}

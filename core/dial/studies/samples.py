@@ -15,6 +15,10 @@ class Place(NamedTuple):
     setting: int
     number: int
 
+    def unit(self, several: bool) -> int:
+        """What it counts towards: its prompt if there are several, and else its number."""
+        return self.case if several else self.number
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -23,7 +27,10 @@ class Sample:
     result: Result
     loops: bool
     passed: bool | None
+    answer: str | None
+    """As --gold and --vote read it."""
+    tag: Json
 
     def to_json(self) -> Json:
-        extras = {"id": self.case.id, "passed": self.passed}
+        extras = {"id": self.case.id, "passed": self.passed, **self.tag}
         return self.result.to_json() | {k: v for k, v in extras.items() if v is not None}

@@ -1,134 +1,142 @@
 """A grid of settings times samples, over one prompt or a set of them."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import replace
 from itertools import product
 
-from dial import defaults
 from dial.engine.run import Result, Run
-from dial.engine.runner import Runner, feed
+from dial.engine.runner import feed
 from dial.errors import DialError, InputError
 from dial.judges.panel import Panel, Verdict
 from dial.request.case import Case
-from dial.request.reader import Reader
-from dial.request.request import Request
-from dial.sampling.seeds import derive_seed
-from dial.studies import measures
+from dial.studies import measures, race
+from dial.studies.design import Design
+from dial.studies.journal import Journal
 from dial.studies.samples import Place, Sample
-from dial.studies.sweep_report import Design, SweepReport
-
-
-def check_size(runs: int) -> None:
-    if runs > defaults.MAX_RUNS:
-        raise InputError(f"that is at least {runs:,} runs; the limit is {defaults.MAX_RUNS:,}.")
-
-
-def check_best_of(best_of: int, samples: int) -> None:
-    if not 1 <= best_of <= samples:
-        raise InputError(f"--best-of {best_of} needs at least as many --samples, not {samples}.")
-
-
-def reader(base: Request, template: str | None, expect: str | None, check: str | None) -> Reader:
-    return Reader(
-        base, template, same_settings=True, literal={"--expect": expect, "--check": check}
-    )
-
-
-def gather(cases: Iterable[Case], name: str, runs_each: int) -> list[Case]:
-    """All of a file's cases. A sweep without one of them would answer a different question."""
-    gathered = []
-    for case in cases:
-        if isinstance(case.request, InputError):
-            raise InputError(f"{name}, line {case.line}: {case.request}")
-        gathered.append(case)
-        check_size(len(gathered) * runs_each)
-    if not gathered:
-        raise InputError(f"{name} holds no prompts.")
-    return gathered
-
-
-def with_own_dice(cases: Sequence[Case], samples: int) -> list[Case]:
-    """Prompts count as independent evidence, so none may share dice through an id or a seed."""
-    reseeded, free_from = list(cases), 0
-    seeds = [case.checked().seed for case in cases]
-    for index in sorted(
-        (i for i, seed in enumerate(seeds) if isinstance(seed, int)), key=seeds.__getitem__
-    ):
-        if 0 <= seeds[index] < free_from:
-            case = cases[index]
-            request = case.checked().but(seed=derive_seed(seeds[index], f"line {case.line}"))
-            note = "cases that would share dice, by their ids or seeds, are given their own."
-            reseeded[index] = replace(case, request=request, notes=(*case.notes, note))
-        else:
-            free_from = seeds[index] + samples
-    return reseeded
+from dial.studies.sweep_report import SweepReport
+from dial.studies.variants import Bench, Loader
 
 
 class Sweep:
     def __init__(
-        self,
-        runner: Runner,
-        design: Design,
-        panel: Panel,
-        make_run: Callable[[Request], Run],
-        is_end: Callable[[int], bool],
+        self, load: Loader, design: Design, panel: Panel, journal: Journal | None = None
     ) -> None:
-        cases = design.cases
-        self._runner, self._design, self._panel, self._is_end = runner, design, panel, is_end
-        self._runs = [self._checked_run(case, make_run) for case in cases]
-        unjudged = [case for case in cases if not panel.judges(case)]
-        if 0 < len(unjudged) < len(cases):
+        self._load, self._design, self._panel, self._journal = load, design, panel, journal
+        self._dropped: set[int] = set()
+        self._limits: dict[int, int] = {}
+        self._finished = False
+        self._check_judges()
+        self._prepared = 0, *self._prepare(0)  # so that a bad case is refused before any work
+        self._done = {each.place: each for each in journal.samples(design)} if journal else {}
+        self.total = design.total - len(self._done)
+
+    def _check_judges(self) -> None:
+        design, unjudged = self._design, []
+        for case in design.cases:
+            with case.named():
+                if not self._panel.judges(case):
+                    unjudged.append(case)
+        if 0 < len(unjudged) < len(design.cases):
             raise InputError(
                 f'prompt {unjudged[0].id} has no "expect" and others do; add one, or give --expect.'
             )
-        self._done: list[Sample] = []
-        self.total = design.total
+        if unjudged and (design.race or design.judging.vote > 1 or design.best_of > 1):
+            raise InputError(
+                "--race, --vote and --best-of need a judge: --gold, --expect or --check."
+            )
 
-    def _checked_run(self, case: Case, make_run: Callable[[Request], Run]) -> Run:
-        try:
-            self._panel.judges(case)
-            return make_run(case.checked())
-        except InputError as error:
-            if case.id is None:
-                raise
-            raise InputError(f"line {case.line}: {error}") from error
+    def _prepare(self, model: int) -> tuple[Bench, list[list[Run]]]:
+        """Load a model, and make a run for each case under each system message."""
+        bench, axes = self._load(model), self._design.axes
+        self._limits[model] = bench.max_tokens
+
+        def runs(case: Case) -> list[Run]:
+            with case.named():
+                request = case.but(max_tokens=bench.max_tokens).checked()
+                return [
+                    bench.make_run(axes.framed(request, n)) for n in range(len(axes.systems) or 1)
+                ]
+
+        return bench, [runs(case) for case in self._design.cases]
 
     def work(self) -> Generator[Sample, None, None]:
-        """Yield samples as they are judged. Decoding never waits for a verdict."""
-        judging: deque[tuple[Place, Result, Verdict]] = deque()
+        """Yield samples as they are judged."""
+        design, seen = self._design, set[int]()
         with closing(self._panel):
-            for place, step in feed(self._runner, self._planned()):
-                if isinstance(step, DialError):
-                    raise step
-                if step.result:
-                    verdict = self._panel.verdict(self._design.cases[place.case], step.result)
-                    judging.append((place, step.result, verdict))
-                while judging and _is_in(judging[0][2]):
-                    yield self._record(*judging.popleft())
-            while judging:
-                yield self._record(*judging.popleft())
+            for number, units in enumerate(design.rounds, 1):
+                for model in range(len(design.axes.models)):
+                    yield from self._play(model, units)
+                seen.update(units)
+                if number < len(design.rounds):
+                    self._drop_the_beaten(seen)
+        self._finished = True
 
-    def _planned(self) -> Iterator[tuple[Place, Run]]:
-        """Every setting gets its turn before any gets another."""
-        sizes = len(self._runs), self._design.samples, len(self._design.samplers)
-        for case, number, setting in product(*map(range, sizes)):
-            run = self._runs[case].sample(self._design.samplers[setting], number)
-            yield Place(case, setting, number), run
+    def _drop_the_beaten(self, seen: set[int]) -> None:
+        """A resumed sweep may hold later rounds too, which this look must not see."""
+        design = self._design
+        samples = (s for s in self._done.values() if s.place.unit(design.several) in seen)
+        report = SweepReport(design, samples, self._dropped)
+        live = {row.index: row.ranked for row in report.contenders if row.ranked}
+        self._dropped |= race.beaten(live, report.whole_units, len(design.rounds))
 
-    def _record(self, place: Place, result: Result, verdict: Verdict) -> Sample:
-        passed = verdict.result() if isinstance(verdict, Future) else verdict
-        tokens = result.ids[:-1] if self._is_end(result.ids[-1]) else result.ids
-        sample = Sample(
-            place, self._design.cases[place.case], result, measures.loops(tokens), passed
+    def _play(self, model: int, units: Sequence[int]) -> Iterator[Sample]:
+        """One model's part of a round. Decoding never waits for a verdict."""
+        design = self._design
+        mine = [
+            n
+            for n, each in enumerate(design.axes.variants)
+            if each.model == model and n not in self._dropped
+        ]
+        if not mine:
+            return
+        if self._prepared[0] != model:
+            self._prepared = model, *self._prepare(model)
+        _, bench, bases = self._prepared
+        cases, numbers = (units, range(design.samples)) if design.several else ([0], units)
+
+        def planned() -> Iterator[tuple[Place, Run]]:
+            """Every setting gets its turn before any gets another."""
+            for case, number, setting in product(cases, numbers, mine):
+                variant, place = design.axes.variants[setting], Place(case, setting, number)
+                if place not in self._done:
+                    yield place, bases[case][variant.system].sample(variant.sampler, number)
+
+        judging: deque[tuple[Place, Result, Verdict]] = deque()
+        for place, step in feed(bench.runner, planned()):
+            if isinstance(step, DialError):
+                raise step
+            if step.result:
+                judging.append(
+                    (place, step.result, self._panel.verdict(design.cases[place.case], step.result))
+                )
+            while judging and _is_in(judging[0][2]):
+                yield self._record(bench, *judging.popleft())
+        while judging:
+            yield self._record(bench, *judging.popleft())
+
+    def _record(self, bench: Bench, place: Place, result: Result, verdict: Verdict) -> Sample:
+        design = self._design
+        case, passed = (
+            design.cases[place.case],
+            verdict.result() if isinstance(verdict, Future) else verdict,
         )
-        self._done.append(sample)
+        tokens = result.ids[:-1] if bench.is_end(result.ids[-1]) else result.ids
+        answer = self._panel.answer(case, result) if case.gold or design.judging.vote > 1 else None
+        tag = design.axes.tag(design.axes.variants[place.setting])
+        sample = self._done[place] = Sample(
+            place, case, result, measures.loops(tokens), passed, answer, tag
+        )
+        if self._journal:
+            self._journal.add(sample)
         return sample
 
     def report(self) -> SweepReport:
-        return SweepReport(self._design, self._done, self._panel.timeouts, self._panel.complaint)
+        report = SweepReport(self._design, self._done.values(), self._dropped)
+        report.finished, report.limits = self._finished, self._limits
+        report.timeouts, report.complaint = self._panel.timeouts, self._panel.complaint
+        return report
 
 
 def _is_in(verdict: Verdict) -> bool:

@@ -13,13 +13,20 @@ class Constraint:
     grammar: str
     labels: tuple[str, ...] = ()
     source: tuple[str, str] | None = field(default=None, compare=False)
-    """The option that makes it and that option's text, if that is known."""
+    """The option that makes it and that option's text. None for a choice."""
 
     @staticmethod
     def schema(schema: Any) -> "Constraint":
         """JSON that is valid under a JSON Schema."""
         from dial.text import schemas
 
+        if isinstance(schema, dict) and schema.keys() <= {
+            "name",
+            "description",
+            "strict",
+            "schema",
+        }:
+            schema = schema.get("schema", schema)  # as OpenAI wraps one
         return Constraint(schemas.to_grammar(schema), source=("schema", jsonio.dumps(schema)))
 
     @staticmethod
@@ -53,8 +60,26 @@ class Constraint:
         return Constraint(f"start: {' | '.join(map(jsonio.dumps, labels))}", labels)
 
     def to_json(self) -> jsonio.Json:
-        return {"grammar": self.grammar, "labels": list(self.labels)}
+        body: jsonio.Json = {"grammar": self.grammar, "labels": list(self.labels)}
+        return body | (
+            {"gbnf": self.source[1]} if self.source and self.source[0] == "grammar" else {}
+        )
 
     @staticmethod
     def from_json(body: jsonio.Json) -> "Constraint":
-        return Constraint(str(body["grammar"]), tuple(body["labels"]))
+        grammar, source = str(body["grammar"]), None
+        if "gbnf" in body:
+            source = "grammar", str(body["gbnf"])
+        elif not body["labels"]:
+            main = jsonio.loads(grammar, "its constraint")["grammars"][0]
+            if schema := main.get("json_schema"):
+                source = (
+                    "schema",
+                    jsonio.dumps({k: v for k, v in schema.items() if k != "x-guidance"}),
+                )
+            else:
+                source = (
+                    "regex",
+                    main["lark_grammar"].strip().removeprefix("start: /").removesuffix("/"),
+                )
+        return Constraint(grammar, tuple(body["labels"]), source)

@@ -26,10 +26,6 @@ _ANNOTATIONS = {"$schema", "title", "description"}
 def to_grammar(schema: object) -> str:
     if not isinstance(schema, dict):
         raise InputError('the schema must be a JSON object, such as {"type": "object"}.')
-    if (
-        isinstance(schema.get("schema"), dict) and not schema.keys() & _KEYWORDS
-    ):  # as OpenAI wraps one
-        return to_grammar(schema["schema"])
     if schema.keys() - _ANNOTATIONS and not schema.keys() & _KEYWORDS:
         raise InputError(
             'the schema allows any JSON, since it has no keyword such as "type" or "properties".'

@@ -1,0 +1,88 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from dial import defaults, files
+from dial.errors import InputError
+from dial.models import names
+from dial.request import exports
+from dial.request import presets as store
+from dial.request.presets import Preset
+from dial_cli.options.model import ModelOptions
+from dial_cli.terminal import streams
+from dial_cli.views import knobs, spelling
+
+presets = typer.Typer(
+    help="List, show, export and remove saved settings.", invoke_without_command=True
+)
+
+Name = Annotated[str, typer.Argument(metavar="NAME_OR_FILE", autocompletion=store.names)]
+
+
+class Tool(StrEnum):
+    LLAMA_CPP = "llama.cpp"
+    OLLAMA = "ollama"
+    OPENAI = "openai"
+    TRANSFORMERS = "transformers"
+
+
+@presets.callback()
+def _list_by_default(context: typer.Context) -> None:
+    if not context.invoked_subcommand:
+        list_presets()
+
+
+@presets.command("list")
+def list_presets() -> None:
+    """List the presets that have a name."""
+    if not (known := store.names()):
+        streams.notice("there are no presets yet; --save-preset NAME makes one.")
+    for name in known:
+        try:
+            preset = Preset.load(name)
+            summary = " · ".join(filter(None, [preset.model, knobs.settings(preset.sampler)]))
+        except InputError as error:
+            summary = str(error)
+        streams.write(f"{name:<{max(map(len, known))}}  {spelling.one_line(summary)}\n")
+
+
+@presets.command()
+def show(name: Name) -> None:
+    """Print a preset's file."""
+    Preset.load(name)
+    streams.write(files.read_file(store.require(name)))
+
+
+@presets.command()
+def export(
+    name: Name, to: Annotated[Tool, typer.Option("--to", case_sensitive=False, help="The tool.")]
+) -> None:
+    """Print the same settings for another tool: arguments, a Modelfile or JSON."""
+    preset = Preset.load(name)
+    exported = exports.TOOLS[to](preset, _found(preset, with_bias=to is Tool.LLAMA_CPP))
+    if isinstance(exported.value, dict):
+        streams.write_json(exported.value)
+    elif isinstance(exported.value, list):
+        streams.write(" ".join(map(spelling.quoted, exported.value)) + "\n")
+    else:
+        streams.write(exported.value)
+    for each in exported.lacks:
+        streams.complain(f"{to} cannot express {each}.")
+
+
+def _found(preset: Preset, with_bias: bool) -> exports.Found:
+    try:
+        path = names.require(preset.model or defaults.MODEL)
+    except InputError:
+        return exports.Found()
+    if not with_bias or not preset.sampler.bias:
+        return exports.Found(str(path.absolute()))
+    with ModelOptions([str(path)], gpu_layers=0).load() as model:
+        return exports.Found(str(path.absolute()), model.bias_ids(preset.sampler))
+
+
+@presets.command()
+def rm(name: Name) -> None:
+    """Delete a preset."""
+    streams.write(f"removed {store.remove(name)}\n")

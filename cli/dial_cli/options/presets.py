@@ -1,0 +1,46 @@
+"""`--preset` and `--save-preset`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from dial.request import presets
+from dial.request.presets import Preset
+from dial_cli.options.groups import MadeBy
+from dial_cli.terminal import streams
+
+option = partial(
+    typer.Option, metavar="NAME_OR_FILE", rich_help_panel="Presets", show_default=False
+)
+
+
+def _load(
+    preset: Annotated[
+        str | None, option("--preset", help="Start from a preset; options given beside it win.")
+    ] = None,
+) -> Preset | None:
+    if preset is None:
+        return None
+    return presets.Preset.load(preset)
+
+
+def _check(name: str | None) -> str | None:
+    if name is not None:
+        presets.check_replaceable(name)
+    return name
+
+
+Chosen = Annotated[Preset | None, MadeBy(_load)]
+SavePreset = Annotated[
+    str | None,
+    option(
+        "--save-preset", help="Keep the settings, or a sweep's best, as a preset.", callback=_check
+    ),
+]
+
+
+def save(preset: Preset, name: str, comments: Sequence[str] = ()) -> None:
+    verb = "replaced" if presets.place(name).exists() else "saved"
+    streams.notice(f"{verb} the preset {preset.save(name, comments)}.")

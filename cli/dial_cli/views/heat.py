@@ -1,0 +1,69 @@
+"""A sweep along exactly two axes, as a heat map."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.console import RenderableType
+from rich.style import Style
+from rich.text import Text
+
+from dial.studies.sweep_report import SweepReport
+from dial.studies.sweep_row import Row
+from dial_cli.views.grids import grid
+from dial_cli.views.lines import BOLD, DIM
+
+_SHADES = " ░▒▓█"
+_COLOURS = [Style(color=name) for name in ("red", "red", "yellow", "green", "bright_green")]
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    down: list[str]
+    across: list[str]
+    cells: dict[tuple[str, str], Row]
+
+    @staticmethod
+    def of(report: SweepReport, names: Sequence[str]) -> "HeatMap | None":
+        """`names` are the rows'. The longer axis runs across."""
+        pairs = [name.split(" · ") for name in names]
+        if any(len(pair) != 2 for pair in pairs):
+            return None
+        first, second = (list(dict.fromkeys(axis)) for axis in zip(*pairs, strict=True))
+        keys = [(a, b) if len(first) <= len(second) else (b, a) for a, b in pairs]
+        down, across = sorted([first, second], key=len)
+        return HeatMap(down, across, dict(zip(keys, report.rows, strict=True)))
+
+
+def heat(report: SweepReport, row: Row) -> tuple[str, float]:
+    """The figure for a row, and how hot that is from 0 to 1."""
+    if row.ranked:
+        return f"{row.ranked.merit:.0%}", row.ranked.merit
+    return f"{row.surprise:.1f}", row.surprise / (max(each.surprise for each in report.rows) or 1)
+
+
+def heat_view(report: SweepReport, names: Sequence[str], width: int) -> Iterator[RenderableType]:
+    """Columns that do not fit go on in a further table."""
+    if not (found := HeatMap.of(report, names)):
+        return
+    fitting = max(
+        1, (width - max(8, *map(len, found.down))) // (max(7, *map(len, found.across)) + 2)
+    )
+    for start in range(0, len(found.across), fitting):
+        shown, table = found.across[start : start + fitting], grid()
+        table.add_column("passed" if report.judged else "surprise", no_wrap=True)
+        for heading in shown:
+            table.add_column(Text(heading), justify="right", no_wrap=True)
+        for name in found.down:
+            table.add_row(
+                Text(name), *(_cell(report, found.cells.get((name, each))) for each in shown)
+            )
+        yield from ("", table)
+
+
+def _cell(report: SweepReport, row: Row | None) -> Text:
+    if not row:
+        return Text()
+    figure, share = heat(report, row)
+    level = round(share * (len(_SHADES) - 1))
+    style = BOLD if row is report.best else DIM if row.dropped else ""
+    return Text.assemble((_SHADES[level] * 2, _COLOURS[level]), (f"{figure:>5}", style))

@@ -1,0 +1,223 @@
+"""Spreadsheets in, and CSV out."""
+
+import csv
+import io
+import json
+import tracemalloc
+
+import openpyxl
+import pytest
+
+from dial import InputError, Request
+from dial.jobs.cases import CaseFile
+from dial.request.reader import Reader
+from harness import dial
+
+CLEAN = 'id,prompt,answer\n007,"Two\nlines, ""quoted""",4\nb,café,0.5\n'
+ROWS = [["id", "prompt", "answer"], ["007", 'Two\nlines, "quoted"', 4], ["b", "café", 0.5]]
+OBJECTS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
+
+
+def workbook(*sheets):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
+
+def cases(name, data, **options):
+    stream = io.BytesIO(data.encode() if isinstance(data, str) else data)
+    return list(CaseFile(stream, name).cases(Reader(Request(seed=1), **options)))
+
+
+def meaning(found):
+    return [(case.id, case.checked(), case.gold and case.gold.answer) for case in found]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        (
+            "a.csv",
+            "sep=;\nQuiz, 2020;;\n;;\nID;Prompt ;Answer\n"
+            '007;"Two\nlines, ""quoted""";4\n;;\nb;café;0,5\n\n',
+        ),
+        ("a.CSV", CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.csv", 'id, prompt, answer,\n007, "Two\nlines, ""quoted""", 4 ,\nb, café, 0.50'),
+        (
+            "a.txt",
+            'id\tprompt\tanswer\n007\t"Two\nlines, ""quoted"""\t4\nb\tcafé\t.5\n'.encode("utf-16"),
+        ),
+        ("stdin", CLEAN),
+        ("a.xlsx", workbook([["notes"]], [["Quiz"], [], *([None, *row] for row in ROWS)])),
+        ("a.json", json.dumps(OBJECTS)),
+        ("stdin", json.dumps(OBJECTS, indent=2)),
+        ("a.json", "\n".join(map(json.dumps, OBJECTS))),
+    ],
+    ids=lambda value: value if len(value) < 9 else "",
+)
+def test_a_file_as_people_save_it_gives_the_clean_ones_cases(name, data):
+    clean = meaning(cases("a.csv", CLEAN, gold="answer"))
+    assert [(id, request.prompt, gold) for id, request, gold in clean] == [
+        ("007", ROWS[1][1], "4"),
+        ("b", "café", "0.5"),
+    ]
+    assert meaning(cases(name, data, gold="answer")) == clean
+
+
+def test_a_title_above_the_header_rerolls_nothing_and_one_column_keeps_its_commas():
+    plain, titled = (
+        cases("a.csv", f"{title}prompt\nOne, two\nThree\n") for title in ("", "My quiz\n\n")
+    )
+    assert meaning(plain) == meaning(titled)
+    assert plain[0].question == "One, two"
+
+
+def test_columns_are_settings_only_without_a_template():
+    table = "prompt;Temp;System;N\ngo;0,2;Be brief.;1\nmore;;;2\n"
+    first, second = cases("a.csv", table)
+    assert (first.request.sampler.temp, first.request.system, second.request.system) == (
+        0.2,
+        "Be brief.",
+        None,
+    )
+    assert "Temp, System" in first.notes[0]
+    (data, _) = cases("a.csv", table, template="{prompt}!")
+    assert (data.request.sampler.temp, data.request.system, data.notes) == (0.7, None, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "options", "cause"),
+    [
+        ("a.csv", "question,answer\nq,a\n", {}, "question, answer"),
+        (
+            "a.xlsx",
+            workbook([["title", "body"], ["a", "b"]]),
+            {"template": "{title} {bdy}"},
+            "Did you mean {body}",
+        ),
+        ("a.csv", CLEAN, {"gold": "answr"}, "id, prompt, answer"),
+        (
+            "a.csv",
+            CLEAN,
+            {"gold": "answer", "template": "{prompt} {answer}"},
+            "give the answer away",
+        ),
+        ("a.csv", "prompt,Prompt\na,b\n", {}, "two columns"),
+        ("a.csv", "prompt,answer\nOne, two,3\n", {}, "3 cells"),
+        ("a.csv", 'prompt,answer\n"open,1\nnext,2\n', {}, "quote"),
+        ("a.csv", "prompt,answer\nq,\n", {"gold": "answer"}, "no right answer"),
+        ("a.csv", "prompt;answer\nq;1,234\n", {"gold": "answer"}, "ambiguous"),
+        (
+            "a.xlsx",
+            workbook([["prompt", "answer"], ["q", "#N/A"]]),
+            {"gold": "answer"},
+            "no right answer",
+        ),
+        ("a.xlsx", CLEAN, {}, "not a workbook"),
+        ("a.json", '[{"prompt": "a"}, {"prompt": ', {}, "item 2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_what_is_wrong_or_ambiguous_is_named(name, data, options, cause):
+    with pytest.raises(InputError) as error:
+        meaning(cases(name, data, **options))
+    assert cause in str(error.value)
+
+
+def test_a_workbook_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("dial.defaults.MAX_WORKBOOK_BYTES", 10_000)
+    with pytest.raises(InputError, match="limit"):
+        cases("a.xlsx", workbook([["prompt"], *[["again"]] * 500]))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.json"])
+def test_rows_stream(name):
+    def peak(count):
+        prompts = [f"{n} {'x' * 400}" for n in range(count)]
+        stream = io.BytesIO(
+            (json.dumps(prompts) if "json" in name else "\n".join(["prompt", *prompts])).encode()
+        )
+        tracemalloc.start()
+        assert sum(1 for _ in CaseFile(stream, name).cases(Reader(Request()))) == count
+        return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+
+    assert peak(5000)[0] < 1.5 * peak(500)[0]
+
+
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_csv_holds_the_input_and_the_results_and_no_formula(model_saying, tmp_path):
+    (tmp_path / "in.xlsx").write_bytes(
+        workbook([["id", "Text", "score"], ["007", "@me", -4], ["b", None, 1]])
+    )
+    words = [
+        "batch",
+        tmp_path / "in.xlsx",
+        "-m",
+        model_saying("=1+1"),
+        "--template",
+        "{text}",
+        "--gold",
+        "score",
+    ]
+    dial(*words, "-o", tmp_path / "out.csv", "-q").fails(1, "1 of 2")
+    good, bad = table(tmp_path / "out.csv")
+    assert good.pop("seed").isdigit()
+    assert good == {
+        "id": "007",
+        "input_Text": "'@me",
+        "score": "-4",
+        "text": "'=1+1",
+        "finish": "end",
+        "error": "",
+        "passed": "false",
+    }
+    assert "empty" in bad["error"]
+
+
+def test_a_csv_resumes_after_a_torn_record_and_refuses_an_edit(model_saying, tmp_path):
+    source, output = tmp_path / "in.csv", tmp_path / "out.csv"
+    source.write_text("prompt\na\nb\nc\n")
+    words = [
+        "batch",
+        source,
+        "-m",
+        model_saying("one\n", "two"),
+        "--seed",
+        1,
+        "-o",
+        output,
+        "--resume",
+    ]
+    assert dial(*words).code == 0
+    whole = output.read_bytes()
+    for size in (whole.rindex(b"two"), 5, len(whole)):
+        output.write_bytes(whole[:size])
+        assert (dial(*words).code, output.read_bytes()) == (0, whole)
+    for edited in (whole.replace(b"two", b"TWO", 1), whole + b"my,row\r\n"):
+        output.write_bytes(edited)
+        dial(*words).fails(2, "edited")
+        assert output.read_bytes() == edited
+
+
+def test_a_batch_that_an_earlier_dial_began_on_a_csv_goes_on_as_it_was(coin, tmp_path):
+    source, output = tmp_path / "in.txt", tmp_path / "out.jsonl"
+    source.write_text("first\n")
+    dial("batch", source, "-m", coin, "-o", output)
+    notes = (
+        output.with_suffix(".jsonl.resume")
+        .read_text()
+        .replace('"job": {', '"job": {"input": null, ')
+    )
+    (tmp_path / "out.csv.resume").write_text(notes)
+    (source := tmp_path / "in.csv").write_text("first\nsecond\n")
+    output = output.rename(tmp_path / "out.csv")
+    assert dial("batch", source, "-m", coin, "-o", output, "--resume").code == 0
+    assert [json.loads(line)["id"] for line in output.read_text().splitlines()] == [1, 2]
