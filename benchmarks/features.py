@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import pexpect
@@ -52,6 +53,33 @@ def guessing(bench):
             assert texts[True] == texts[False]
             speeds = (f"{1 / seconds:.0f} tok/s" for seconds in times.values())
             row(f"{name}, T {temp}", *speeds, f"{times[False] / times[True]:.2f}×")
+
+
+def race(bench):
+    sums = [
+        {"prompt": f"What is {n * 7 % 23} + {n % 9}?", "sum": n * 7 % 23 + n % 9} for n in range(96)
+    ]
+    examples = Path(__file__).parents[1] / "examples"
+    systems = [(examples / name).read_text() for name in ("short.txt", "explained.txt")]
+    tickets = {"template": "Classify: {body}", "gold": "team", "systems": systems, "max_tokens": 4}
+    capital = "What is the capital of Canada? Answer in one sentence."
+    tasks = {
+        "96 sums": (sums, (0, 1.2, 1.6, 2), 1, {"gold": "sum", "max_tokens": 16}),
+        "one question": (capital, (0, 1.2, 1.6, 2), 128, {"expect": "Ottawa", "max_tokens": 12}),
+        "48 tickets": (examples / "tickets.csv", (0, 0.6, 1.2), 4, tickets),
+    }
+    header("Task", "Rivals", "In full", "Race", "Time", "Same best")
+    for name, (cases, temps, samples, options) in tasks.items():
+        samplers, reports, times = [Sampler(temp=temp) for temp in temps], {}, {}
+        for racing in (False, True):
+            with bench.load() as model:
+                started = time.perf_counter()
+                reports[racing] = model.sweep(cases, samplers, samples, 1, race=racing, **options)
+                times[racing] = time.perf_counter() - started
+        same = reports[False].best.variant == reports[True].best.variant
+        seconds = (f"{each:.1f} s" for each in times.values())
+        share = f"{times[True] / times[False]:.0%}"
+        row(name, len(reports[False].rivals), *seconds, share, "yes" if same else "no")
 
 
 def cache(bench):

@@ -23,6 +23,7 @@ SECTIONS = {
     "compare": many.compare,
     "batch": many.batch,
     "flat": many.flat,
+    "race": features.race,
     "guess": features.guessing,
     "cache": features.cache,
     "score": features.score,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -74,6 +75,7 @@ def main():
     named = [DOCS / name for name in sys.argv[1:]]
     (DOCS / "reference.md").write_text(reference())
     with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(DOCS.parent / "examples", folder, dirs_exist_ok=True)
         for path in named or DOCS.glob("*.md"):
             path.write_text(transcripts(path.read_text(), folder))
     if not named:

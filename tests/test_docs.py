@@ -5,6 +5,7 @@ as one machine's, and is run on the small model, where its first line must have 
 """
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -38,6 +39,7 @@ def assert_true(shown, printed):
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.name
 )
 def test_examples_run_and_transcripts_are_true(page, tmp_path, real_path):
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     for lead, kind, body in BLOCK.findall(page.read_text()):
         if kind == "python":
             done = run([sys.executable, "-c", body], cwd=tmp_path)

@@ -91,7 +91,7 @@ def from_workbook(stream: BinaryIO, name: str, reader: Reader) -> Iterator[Case]
         book = calamine.CalamineWorkbook.from_filelike(data)
         shown = (s for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible)
         sheets: dict[str, Sequence[Sequence[object]]] = {
-            each.name: book.get_sheet_by_name(each.name).to_python(
+            each.name: book.get_sheet_by_name(each.name, load_merged_cells=False).to_python(
                 skip_empty_area=False, preserve_errors=True
             )
             for each in shown
