@@ -233,7 +233,7 @@ def test_rows_as_csv_and_markdown_and_every_sample_as_a_page(quiz, tmp_path):
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
     assert [
         (row["system"], row["temp"], row["rate"]) for row in rows if row["verdict"] == "best"
-    ] == [("1", "0.0", "0.95")]
+    ] == [("b", "0.0", "0.95")]
     page = (tmp_path / "page.html").read_text()
     assert (
         page.count(">cat</td>") + page.count(">dog</td>") >= 720,

@@ -283,3 +283,36 @@ def test_what_a_tool_cannot_express_is_named():
     assert json.loads(done["transformers"].stdout)["top_k"] == 5
     assert done["openai"].json["stop"] == ["\n"]
     assert "hi" not in done["ollama"].stdout.partition("\n")[2]
+
+
+def test_llama_cpp_gets_the_system_message_as_it_is():
+    """It reads escapes in a stop string, and none in a system message."""
+    words = exports.llama_cpp(
+        Preset(options={"system": "a\n\\n", "stop": ["\\n"]}), exports.Found()
+    )
+    assert words.value[-4:] == ["--system-prompt", "a\n\\n", "--reverse-prompt", "\\\\n"]
+
+
+def test_a_vote_that_was_measured_is_kept_and_used_or_named(real_path):
+    case = '{"prompt": "What is 1 + 1?", "answer": 2}'
+    judged = ["--gold", "answer", "--seed", 1]
+    voted = [
+        "--vote",
+        3,
+        "--extract",
+        r"\d",
+        "--samples",
+        3,
+        "--temp",
+        0,
+        "-m",
+        real_path,
+        "--regex",
+        "It is 2",
+    ]
+    dial("sweep", "--prompts", "-", *judged, *voted, "--save-preset", "p", stdin=case)
+    assert (Preset.load("p").vote, Preset.load("p").extract) == (3, r"\d")
+    assert dial("batch", "-", "--preset", "p", *judged, stdin=case).json["votes"] == {"2": 3}
+    assert "votes" not in dial("batch", "-", "--preset", "p", "--vote", 1, stdin=case).json
+    assert "vote of 3" in dial("generate", "hi", "--preset", "p").stderr
+    assert "vote" in dial("presets", "export", "p", "--to", "ollama").stderr

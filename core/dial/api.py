@@ -158,10 +158,14 @@ class Model:
             request = _request(cast(Asked, prompt_or_cases), defaults.TOKENS).but(seed, **options)
             cases = iter([Case(1, None, request)])
         else:
-            raise InputError("a template and a gold field belong to cases, and this is one prompt.")
-        gathered = design.gather(
-            cases, "the list of cases", len(axes.variants) * samples, bool(systems)
+            raise InputError(
+                "a template and a gold field belong to cases, and this is one prompt; for a file, "
+                "give a pathlib.Path."
+            )
+        name = (
+            str(prompt_or_cases) if isinstance(prompt_or_cases, PathLike) else "the list of cases"
         )
+        gathered = design.gather(cases, name, len(axes.variants) * samples, bool(systems))
         plan = Design(
             request, design.with_own_dice(gathered, samples), axes, samples, judging, best_of, race
         )
@@ -249,13 +253,13 @@ class Model:
 
     def preset(self, found: Request | SweepReport) -> Preset:
         """A request on this model as a preset, or the best row of a sweep."""
-        loading = self._loading
-        if isinstance(found, SweepReport):
-            if not (best := found.best):
-                raise InputError("nothing passed, so there is no best setting to keep.")
-            loading = self._other(best.model) if best.variant.model else loading
-            found = found.request_of(best)
-        return Preset.of(found, loading.lasting_name, loading.ctx, loading.chat_template)
+        if isinstance(found, Request):
+            return _preset(found, self._loading)
+        if not (best := found.best):
+            raise InputError("nothing passed, so there is no best setting to keep.")
+        loading = self._other(best.model) if best.variant.model else self._loading
+        preset, judging = _preset(found.request_of(best), loading), found.design.judging
+        return replace(preset, vote=judging.vote, extract=judging.extract) if best.votes else preset
 
     def bias_ids(self, sampler: Sampler) -> dict[int, float]:
         """The sampler's bias by token id, as other tools take it."""
@@ -339,6 +343,8 @@ class Model:
     ) -> tuple[Axes, list[Loading]]:
         if isinstance(systems, str) or isinstance(models, str):
             raise InputError("systems and models must be lists.")
+        if not all(isinstance(each, str) for each in systems):
+            raise InputError("each of systems must be the message's text.")
         loadings = [self._loading, *map(self._other, models)]
         axes = Axes([each.name for each in loadings], systems, self._grid(samplers, samples))
         grid.check_size(len(axes.variants))
@@ -373,6 +379,10 @@ class Model:
 def _run(engine: Engine, request: Request) -> Run:
     engine.check(request.sampler)
     return request.run(engine.prompter)
+
+
+def _preset(request: Request, loading: Loading) -> Preset:
+    return Preset.of(request, loading.lasting_name, loading.ctx, loading.chat_template)
 
 
 def _bench(engine: Engine, where: runner.Runner, request: Request, options: Options) -> Bench:

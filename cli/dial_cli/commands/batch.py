@@ -15,7 +15,16 @@ from dial.jobs.cases import CaseFile
 from dial.judges.panel import Judging, Panel
 from dial.request.reader import Reader
 from dial.request.request import Request
-from dial_cli.options.judging import Extract, FailUnder, GoldField, Output, Resume, Vote, hold_to
+from dial_cli.options.judging import (
+    Extract,
+    FailUnder,
+    GoldField,
+    Output,
+    Resume,
+    Vote,
+    hold_to,
+    voting,
+)
 from dial_cli.options.model import ModelOptions, Ray
 from dial_cli.options.output import (
     Quiet,
@@ -57,7 +66,7 @@ def batch(
     same_settings: SameSettings = False,
     gold: GoldField = None,
     extract: Extract = None,
-    vote: Vote = 1,
+    vote: Vote = None,
     fail_under: FailUnder = None,
     output: Output = None,
     resume: Resume = False,
@@ -74,9 +83,8 @@ def batch(
     """
     grid, keep = sampling.single(), keep or []
     check_keep(keep)
-    Panel(
-        Judging(gold=gold, extract=extract, vote=vote)
-    )  # refuses a bad one before the model loads
+    vote, extract = voting(vote, extract, model_options.preset)
+    Panel(Judging(gold=gold, extract=extract, vote=vote))  # a bad one is refused before the load
     if fail_under is not None and gold is None:
         raise InputError("--fail-under needs right answers: give --gold.")
     with ExitStack() as stack:
@@ -89,7 +97,7 @@ def batch(
             Reader, template=template, keep=keep, same_settings=same_settings, gold=gold
         )
         survey = source.survey(reading(request), whole=bool(kept and kept.separator))
-        model = stack.enter_context(model_options.load())
+        model = stack.enter_context(model_options.load(votes=True))
         request = grid.applied(model, request)
         reader, tally = reading(request), Tally()
         cases = source.cases(reader)

@@ -28,6 +28,7 @@ from dial_cli.options.judging import (
     Vote,
     hold_to,
     option,
+    voting,
 )
 from dial_cli.options.model import ModelOptions, Ray
 from dial_cli.options.output import Export, Quiet, SweepFormat, SweepFormatOption
@@ -57,7 +58,7 @@ def sweep(
     check: Command = None,
     check_timeout: Timeout = defaults.CHECK_SECONDS,
     best_of: BestOf = 1,
-    vote: Vote = 1,
+    vote: Vote = None,
     race: Race = False,
     fail_under: FailUnder = None,
     seed: Seed = None,
@@ -83,6 +84,7 @@ def sweep(
     models, texts = model_options.names(), [each.text for each in systems] if systems[1:] else []
     grid = sampling.grid(None if texts or models[1:] else defaults.SWEEP_TEMPS, len(models))
     runs_each = grid.size * len(models) * max(1, len(texts)) * samples
+    vote, extract = voting(vote, extract, model_options.preset)
     design.check_size(runs_each)
     design.check_tries(samples, best_of, vote)
     judging = Judging(expect, None, check, check_timeout, gold, extract, vote)
@@ -128,7 +130,7 @@ def sweep(
                 "--save-preset and --fail-under need a judge: --gold, --expect or --check."
             )
         others = model_options.others()
-        model = stack.enter_context(model_options.load(first=True))
+        model = stack.enter_context(model_options.load(first=True, votes=True))
         source.warm(model, request)
         with reports.following(sweeps.progress(format), conclude) as progress, streams.reserved():
             report = model.sweep(

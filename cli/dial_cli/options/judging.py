@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from dial.errors import InputError
+from dial.request.presets import Preset
 from dial_cli.options import output
 from dial_cli.terminal import streams
 
@@ -39,7 +40,7 @@ Extract = Annotated[
     option("--extract", metavar="REGEX", help="The answer is the last match, or its first group."),
 ]
 Vote = Annotated[
-    int, option("--vote", min=1, metavar="K", help="Take the majority answer of K samples.")
+    int | None, option("--vote", min=1, metavar="K", help="Take the majority answer of K samples.")
 ]
 Race = Annotated[
     bool, option("--race", help="Stop spending on a setting once it is clearly beaten.")
@@ -72,6 +73,13 @@ Resume = Annotated[
     bool,
     output.option("--resume", help="Go on from where the output stops, or start if there is none."),
 ]
+
+
+def voting(vote: int | None, extract: str | None, preset: Preset | None) -> tuple[int, str | None]:
+    """What was typed, or else the preset's."""
+    preset = preset or Preset()
+    vote = vote or preset.vote or 1
+    return vote, preset.extract if extract is None and vote > 1 else extract
 
 
 def hold_to(least: float | None, rate: float) -> None:

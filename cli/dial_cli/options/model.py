@@ -94,9 +94,13 @@ class ModelOptions:
             _fetch(name)
         return self.names()[1:]
 
-    def load(self, usual: str = defaults.MODEL, first: bool = False) -> "Model":
+    def load(
+        self, usual: str = defaults.MODEL, first: bool = False, votes: bool = False
+    ) -> "Model":
         """The last model that is named, as with any repeated option; or the `first`."""
         name, preset = self.names(usual)[0 if first else -1], self.preset or Preset()
+        if (preset.vote or 1) > 1 and not votes:
+            streams.notice(f"the preset's vote of {preset.vote} applies only in batch and sweep.")
         template = files.read_file(self.chat_template) if self.chat_template else None
         if template is not None and not template.strip():
             raise InputError(f"the chat template {self.chat_template} is empty.")

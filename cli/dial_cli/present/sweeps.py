@@ -49,14 +49,12 @@ def show(
     elif format is SweepFormat.JSONL:
         streams.write_json({"event": "end"} | report.summary())
     elif format is not SweepFormat.TEXT:
-        streams.write(
-            (sweep_rows.as_csv if format is SweepFormat.CSV else sweep_rows.as_markdown)(report)
-        )
+        table = sweep_rows.as_csv if format is SweepFormat.CSV else sweep_rows.as_markdown
+        streams.write(table(report, systems))
     elif report.rows:
         reports.draw(report, view)
-        streams.write(
-            f"\n{command}\n" if command else ""
-        )  # the terminal wraps it, so it copies whole
+        if command:
+            streams.write(f"\n{command}\n")  # the terminal wraps it, so it copies whole
     if report.rows and export and export.suffix.lower() == ".html":
         with files.replacing(export) as file:
             file.write(views.sweep_page(report, title, command).encode(errors="replace"))

@@ -34,6 +34,15 @@ class HeatMap:
         return HeatMap(down, across, dict(zip(keys, report.rows, strict=True)))
 
 
+def measure(report: SweepReport) -> str:
+    """The name of what ranks the rows."""
+    if not report.judged:
+        return "surprise"
+    if report.design.judging.vote > 1:
+        return "vote"
+    return f"pass@{report.k}" if report.design.best_of > 1 else "passed"
+
+
 def heat(report: SweepReport, row: Row) -> tuple[str, float]:
     """The figure for a row, and how hot that is from 0 to 1."""
     if row.ranked:
@@ -50,7 +59,7 @@ def heat_view(report: SweepReport, names: Sequence[str], width: int) -> Iterator
     )
     for start in range(0, len(found.across), fitting):
         shown, table = found.across[start : start + fitting], grid()
-        table.add_column("passed" if report.judged else "surprise", no_wrap=True)
+        table.add_column(measure(report), no_wrap=True)
         for heading in shown:
             table.add_column(Text(heading), justify="right", no_wrap=True)
         for name in found.down:

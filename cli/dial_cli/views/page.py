@@ -30,7 +30,9 @@ def sweep_page(report: SweepReport, title: str, command: str | None) -> str:
         name=name,
         shared=knobs.shared([row.sampler for row in report.rows]),
         verdict=[line.plain for line in verdict(report, name.__getitem__)],
-        records=sweep_rows.records(report),
+        records=sweep_rows.records(
+            report, [str(n) for n, _ in enumerate(report.design.axes.systems, 1)]
+        ),
         map=HeatMap.of(report, names),
         heat=lambda row: heat(report, row),
         standing=lambda row: sweep_rows.standing(report, row),

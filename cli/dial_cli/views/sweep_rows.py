@@ -1,6 +1,7 @@
 """A sweep's rows as CSV and as Markdown."""
 
 import re
+from collections.abc import Sequence
 
 from dial import jsonio
 from dial.jobs import sheets
@@ -22,11 +23,13 @@ def standing(report: SweepReport, row: Row) -> str:
     )
 
 
-def records(report: SweepReport) -> list[Json]:
+def records(report: SweepReport, systems: Sequence[str] = ()) -> list[Json]:
     names = dict.fromkeys(name for row in report.rows for name in row.sampler.stated())
 
     def record(row: Row) -> Json:
-        cells: Json = {"model": row.model, "system": row.variant.system}
+        cells: Json = {"model": row.model}
+        if systems:
+            cells["system"] = systems[row.variant.system]
         cells |= {
             name: dict(row.sampler.bias)
             if name == "bias"
@@ -55,22 +58,22 @@ def records(report: SweepReport) -> list[Json]:
     return list(map(record, report.rows))
 
 
-def as_csv(report: SweepReport) -> str:
-    rows = records(report)
+def as_csv(report: SweepReport, systems: Sequence[str]) -> str:
+    rows = records(report, systems)
     return "".join(
         sheets.row(each).removesuffix("\r\n") + "\n"
         for each in (*rows[:1], *(row.values() for row in rows))
     )
 
 
-def as_markdown(report: SweepReport) -> str:
+def as_markdown(report: SweepReport, systems: Sequence[str]) -> str:
     def cell(value: object) -> str:
         text = spelling.one_line(str(value)[:80]) if value not in (None, "") else ""
         return (
             re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", text).replace("&", "&amp;").replace("<", "&lt;")
         )
 
-    rows = records(report)
+    rows = records(report, systems)
     head = [list(rows[0]), ["---"] * len(rows[0])] if rows else []
     return "".join(
         f"| {' | '.join(line)} |\n" for line in (*head, *(map(cell, row.values()) for row in rows))

@@ -30,6 +30,11 @@ def _winner(report: SweepReport, name: Namer) -> Iterator[Text]:
     best, prompts, tries = report.best, len(report.design.cases), report.design.best_of
     if not best or not best.ranked:
         yield Text("Nothing passed, so there is no best setting. Look at the answers below.", BOLD)
+        if report.design.judging.gold and not report.design.judging.extract:
+            yield Text(
+                "--gold wants the answer alone. Ask for that, or find it in a sentence with "
+                "--extract."
+            )
         return
     within = f" within {tries} tries" if tries > 1 else ""
     within += f" by a vote of {report.design.judging.vote}" if best.votes else ""

@@ -1,5 +1,6 @@
 """A file of cases, of whatever kind. `batch` and `sweep --prompts` both read it."""
 
+import codecs
 import itertools
 import json
 import re
@@ -84,11 +85,14 @@ class CaseFile:
         reader.check_kept()
         self.stream.seek(start)
         marked = self.stream.read(3).startswith((b"\xef\xbb\xbf", b"\xff\xfe"))
+        legacy = codecs.lookup(self.encoding).name != "utf-8"
         if not whole and not is_workbook and self._suffix != ".json":
             lines = sum(chunk.count(b"\n") for chunk in files.chunks(self.stream))
         self.stream.seek(start)
         return Survey(
-            lines if whole or self._suffix != ".json" else 0, list(columns), marked or is_workbook
+            lines if whole or self._suffix != ".json" else 0,
+            list(columns),
+            marked or is_workbook or legacy,
         )
 
 

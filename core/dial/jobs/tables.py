@@ -125,6 +125,11 @@ def _text(cell: object) -> str | None:
     return str(cell).replace("\r\n", "\n")
 
 
+def _trimmed(cell: str | None) -> str | None:
+    """Spaces round a cell cannot be seen in a spreadsheet. Several lines keep their indent."""
+    return cell if not cell or "\n" in cell else cell.strip(" \xa0")
+
+
 def _header_among(rows: Sequence[Cells], name: str, reader: Reader) -> int:
     scores = [fitness(row, reader) for row in rows]
     if max(scores, default=0):
@@ -133,7 +138,7 @@ def _header_among(rows: Sequence[Cells], name: str, reader: Reader) -> int:
     if not widest:
         raise InputError(f"{name} holds no prompts.")
     wanted = (
-        "column that the template names"
+        f"column called {' or '.join(sorted(reader.template.names))}, which the template names"
         if reader.template
         else '"prompt" column; --template makes one from others'
     )
@@ -168,7 +173,7 @@ def _cases(
             continue
         pairs = itertools.zip_longest(header, cells[: len(header)], fillvalue="")
         fields = {
-            column or f"column {n}": cell
+            column or f"column {n}": _trimmed(cell)
             for n, (column, cell) in enumerate(pairs, 1)
             if column or cell
         }

@@ -88,13 +88,10 @@ def llama_cpp(preset: Preset, found: Found) -> Export:
     words += [
         flag for flag, on in (("--ignore-eos", s.ignore_eos), ("-no-cnv", options.get("raw"))) if on
     ]
-    texts = [
-        ("--system-prompt", options.get("system")),
-        *(("--reverse-prompt", x) for x in options.get("stop", ())),
-    ]
-    for flag, text in texts:
-        if text:  # llama.cpp reads these escapes
-            words += [flag, text.replace("\\", "\\\\").replace("\n", r"\n").replace("\t", r"\t")]
+    if system := options.get("system"):
+        words += ["--system-prompt", system]
+    for stop in options.get("stop", ()):  # llama.cpp reads escapes here, and not in the above
+        words += ["--reverse-prompt", stop.replace("\\", "\\\\")]
     body = preset.to_fields()
     if "schema" in body:
         words += ["--json-schema", jsonio.dumps(_schema(preset))]
@@ -102,7 +99,9 @@ def llama_cpp(preset: Preset, found: Found) -> Export:
         "choice" in body and f"root ::= {' | '.join(map(jsonio.dumps, body['choice']))}"
     ):
         words += ["--grammar", grammar]
-    lacks: list[str] = [name for name in ("prefill", "regex", "chat_template") if name in body]
+    lacks: list[str] = [
+        name for name in ("prefill", "regex", "chat_template", "vote") if name in body
+    ]
     lacks += (
         ["the odds of whole labels: its grammar picks token by token"] if "choice" in body else []
     )
@@ -206,7 +205,7 @@ TOOLS: dict[str, Callable[[Preset, Found], Export]] = {
 def _unused(preset: Preset, *served: str) -> list[str]:
     """What the preset sets, and the tool has no name for."""
     names = [*preset.sampler.in_force(), *preset.to_fields()]
-    known = {*" ".join(served).split(), *_QUALIFIERS, "model", "ctx", "settings"}
+    known = {*" ".join(served).split(), *_QUALIFIERS, "model", "ctx", "extract", "settings"}
     return [label(name) for name in names if name not in known]
 
 

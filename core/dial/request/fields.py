@@ -104,6 +104,8 @@ def understood(
         if key in known and known[key] != value:
             if key == "id":  # a batch file's own id may stand beside the user's
                 continue
+            if sources[key] == name:
+                raise InputError(f"{name!r} is given twice, once in a group; give one.")
             raise InputError(f"{sources[key]!r} and {name!r} disagree; give one.")
         known[key], sources[key] = value, name
     return known

@@ -21,7 +21,7 @@ from dial.sampling.sampler import Sampler
 from dial.sampling.settings import NAMES
 
 KIND, VERSION = "dial-preset", 1
-_LOADING = {"model": str, "ctx": int, "chat_template": str}
+_PLAIN = {"model": str, "ctx": int, "chat_template": str, "vote": int, "extract": str}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Preset:
     model: str | None = None
     ctx: int | None = None
     chat_template: str | None = None
+    vote: int | None = None
+    """How many samples vote, where that is what a sweep measured."""
+    extract: str | None = None
 
     @staticmethod
     def of(
@@ -69,7 +72,7 @@ class Preset:
         return path
 
     def to_fields(self) -> Json:
-        body: Json = {name: getattr(self, name) for name in _LOADING} | dict(self.options)
+        body: Json = {name: getattr(self, name) for name in _PLAIN} | dict(self.options)
         if constraint := body.pop("constraint", None):
             body.update(
                 [constraint.source] if constraint.source else [("choice", constraint.labels)]
@@ -83,12 +86,13 @@ class Preset:
 
 
 def _from_fields(body: Json) -> Preset:
-    loading = {name: body.pop(name, None) for name in _LOADING}
-    for name, value in loading.items():
-        if value is not None and type(value) is not _LOADING[name]:
-            raise InputError(
-                f"{name} must be {'a whole number' if name == 'ctx' else 'text'}, not {value!r}."
-            )
+    plain = {name: body.pop(name, None) for name in _PLAIN}
+    for name, value in plain.items():
+        if value is not None and type(value) is not _PLAIN[name]:
+            kind = "a whole number" if _PLAIN[name] is int else "text"
+            raise InputError(f"{name} must be {kind}, not {value!r}.")
+    if plain["vote"] is not None and plain["vote"] < 1:
+        raise InputError(f"vote must be 1 or more, not {plain['vote']}.")
     if isinstance(body.get("schema"), str):
         body["schema"] = jsonio.loads(body["schema"], "its schema")
     known = understood({name: value for name, value in body.items() if value != {}}, strict=True)
@@ -102,7 +106,7 @@ def _from_fields(body: Json) -> Preset:
     return Preset(
         Sampler(**{name: known[name] for name in NAMES if name in known}),
         cast(Options, options),
-        **loading,
+        **plain,
     )
 
 
