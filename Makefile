@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# dial does not use llama-cpp-python's vision library, so it is not compiled.
-export CMAKE_ARGS := -DLLAVA_BUILD=OFF $(CMAKE_ARGS)
+# dial uses neither llama.cpp's vision library nor its `common` one, so they are not compiled.
+export CMAKE_ARGS := -DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/llama.cmake" $(CMAKE_ARGS)
 
 .PHONY: demo test lint docs
 

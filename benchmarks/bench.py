@@ -15,7 +15,8 @@ import loky
 import pexpect
 
 from dial import Model
-from dial.engine.engine import Engine, Loading
+from dial.engine.engine import Engine
+from dial.engine.loading import Loading
 
 DIAL = str(Path(sys.executable).with_name("dial"))
 THREADS = loky.cpu_count(only_physical_cores=True)
@@ -29,6 +30,7 @@ class Bench:
     llama_bin: Path | None
     ollama: Path | None
     binding: bool
+    compile: bool
     _scratch: tempfile.TemporaryDirectory = field(default_factory=tempfile.TemporaryDirectory)
 
     def file(self, name, text=None):

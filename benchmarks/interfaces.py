@@ -1,8 +1,13 @@
 """Every command through every way out, on a small and a large input."""
 
+import sys
+
 import pexpect
 
 from bench import DIAL, header, on_terminal, piped, row, spawn, timed
+from dial.defaults import COMPARE_TEMPS, ODDS_TEMPS, SWEEP_TEMPS
+
+EIGHT = [round(0.2 * step, 1) for step in range(8)]
 
 
 def every_command(bench):
@@ -18,7 +23,32 @@ def every_command(bench):
         "score": [[small], [page]],
         "batch": [["-n", 8, few], ["-n", 12, more]],
     }
-    header("Command", "Input", "Terminal", "Pipe", "JSON")
+    spread, eight, swept, weighed = (
+        f"[Sampler(temp=t) for t in {each}]"
+        for each in (COMPARE_TEMPS, EIGHT, SWEEP_TEMPS, ODDS_TEMPS)
+    )
+    calls = {
+        "generate": [
+            f"generate({p!r}, seed=1, max_tokens={n})" for p, n in ((small, 16), (large, 192))
+        ],
+        "compare": [
+            f"compare({small!r}, {spread}, seed=1, max_tokens=16)",
+            f"compare({large!r}, {eight}, seed=1, max_tokens=64)",
+        ],
+        "sweep": [
+            f"sweep({small!r}, {swept}, 4, 1, max_tokens=8)",
+            f"sweep({large!r}, {swept}, 12, 1, max_tokens=12)",
+        ],
+        "odds": [
+            f"odds({small!r}, {weighed}, max_tokens=1)",
+            f"odds({large!r}, {weighed}, budget=300)",
+        ],
+        "score": [f"score({text!r})" for text in (small, page)],
+        "batch": [
+            f"batch(Path({str(f)!r}), seed=1, max_tokens={n})" for f, n in ((few, 8), (more, 12))
+        ],
+    }
+    header("Command", "Input", "Terminal", "Pipe", "JSON", "Python")
     for name, sizes in jobs.items():
         for size, arguments in zip(("small", "large"), sizes, strict=True):
             seed = [] if name in ("odds", "score") else ["--seed", 1]
@@ -26,6 +56,7 @@ def every_command(bench):
             ways = {"terminal": on_terminal(command), "pipe": piped(command)}
             if name != "batch":  # its pipe is JSON already
                 ways["json"] = piped([*command, "--format", "json"])
+            ways["python"] = _in_python(bench, calls[name][size == "large"])
             _row(name, size, bench.race(ways))
     for size, turns in (("small", [small]), ("large", [large.replace("\n", " "), "Go on.", small])):
         command = bench.dial("chat", "--seed", 1, "-n", 32)
@@ -44,8 +75,17 @@ def every_command(bench):
     _row("--help", "", bench.race({"terminal": on_terminal(manual), "pipe": piped(manual)}))
 
 
+def _in_python(bench, call):
+    script = (
+        "from collections.abc import Iterator; from pathlib import Path;"
+        f"from dial import Model, Sampler; found = Model.load({str(bench.path)!r}).{call};"
+        "isinstance(found, Iterator) and list(found)"
+    )
+    return piped([sys.executable, "-c", script])
+
+
 def _row(name, size, times):
-    ways = ("terminal", "pipe", "json")
+    ways = ("terminal", "pipe", "json", "python")
     row(f"`{name}`", size, *(f"{times[way]:.2f} s" if way in times else "–" for way in ways))
 
 

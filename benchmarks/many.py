@@ -1,8 +1,11 @@
 """Many runs at once, against llama-server and against shell loops."""
 
 import itertools
+from dataclasses import replace
+from functools import partial
 from statistics import geometric_mean
 
+import models
 import peers
 from bench import header, output, peak_memory, piped, row, timed
 from dial import Run, Sampler
@@ -22,12 +25,13 @@ VARIED = [
 ]
 NAMED_TEMPS, VARIED_TEMPS = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2), (0.3, 0.6, 0.9, 1.2)
 COMPARE_TEMPS = (0, 0.4, 0.7, 1.0, 1.4)
+FOX = "Tell me a story about a fox."
 THINGS = "otters rain bread trains chess tea moss bridges owls salt maps wool bees ice clocks ink"
 ASKS = ("Give one fact about {}.", "Why do people like {}?", "Describe {}.", "Define {}, briefly.")
 PROMPTS = [ask.format(thing) for thing in THINGS.split() for ask in ASKS]
 
 
-def _against_server(bench, make_runs, rounds=None):
+def against_server(bench, make_runs, rounds=None, servers=peers.ON_CPU):
     """Both sides have the model loaded and an empty cache. Returns dial's and the best server's."""
     with bench.load() as model:
         runs = make_runs(model)
@@ -41,13 +45,14 @@ def _against_server(bench, make_runs, rounds=None):
         with peers.server(bench, settings) as write:
             return timed(lambda: write(runs))
 
-    servers = peers.SERVER_SETTINGS if bench.llama_bin else ()
-    contenders = {"dial": ours} | {name: lambda name=name: theirs(name) for name in servers}
+    contenders = {"dial": ours}
+    if bench.llama_bin:
+        contenders |= {place: partial(theirs, each) for place, each in enumerate(servers)}
     times = bench.race(contenders, rounds)
     return times.pop("dial"), min(times.values(), default=float("nan"))
 
 
-def _grid(text, temps, samples, tokens):
+def grid(text, temps, samples, tokens):
     def make_runs(model):
         prompt = model.prompt(text)
         pairs = itertools.product(range(samples), temps)
@@ -66,13 +71,13 @@ def sweeps(bench):
     named = [(text, NAMED_TEMPS, samples, tokens) for text, samples, tokens in NAMED]
     varied = [(text, VARIED_TEMPS, 16, 32) for text in VARIED]
     for jobs in (named, varied):
-        ratios = [_report(job[0], *_against_server(bench, _grid(*job), 1)) for job in jobs]
+        ratios = [_report(job[0], *against_server(bench, grid(*job), 1)) for job in jobs]
         row(
             f"**Geometric mean of these {len(jobs)}**", "", "", f"**{geometric_mean(ratios):.2f}×**"
         )
     text, _, tokens = NAMED[0]
-    many = _grid(text, NAMED_TEMPS, 256, tokens)
-    _report("The first again, with 256 samples", *_against_server(bench, many, 1))
+    many = grid(text, NAMED_TEMPS, 256, tokens)
+    _report("The first again, with 256 samples", *against_server(bench, many, 1))
 
 
 def _rendered(engine, text, **options):
@@ -88,10 +93,8 @@ def _against_loop(bench, ours, commands, rounds=None):
 
 def compare(bench):
     header("`compare`, 5 temperatures, 96 tokens", "dial", "Peer", "Speed")
-    for text in ("Tell me a story about a fox.", "Explain how tides work."):
-        _report(
-            f"{text} `llama-server`", *_against_server(bench, _grid(text, COMPARE_TEMPS, 1, 96))
-        )
+    for text in (FOX, "Explain how tides work."):
+        _report(f"{text} `llama-server`", *against_server(bench, grid(text, COMPARE_TEMPS, 1, 96)))
         if bench.llama_bin:
             with bench.engine() as engine:
                 prompt = _rendered(engine, text)
@@ -100,15 +103,31 @@ def compare(bench):
             _report(f"{text} Five `llama-completion`", *_against_loop(bench, ours, five))
 
 
+def prompts(texts, tokens=24, temp=0.7, **options):
+    def make_runs(model):
+        made = (model.prompt(text, **options) for text in texts)
+        return [Run(prompt, Sampler(temp=temp), seed, tokens) for seed, prompt in enumerate(made)]
+
+    return make_runs
+
+
+def real_size(bench):
+    """Like `sweep`, `compare` and `batch`, and small enough to wait for on a large model."""
+    bench = replace(bench, path=models.large())
+    header("Work", "dial", "`llama-server`", "Speed")
+    for text in VARIED[::2]:
+        _report(f"`sweep`: {text}", *against_server(bench, grid(text, VARIED_TEMPS, 8, 24), 1))
+    story = grid(FOX, COMPARE_TEMPS, 1, 64)
+    _report("`compare`: 5 temperatures", *against_server(bench, story, 1))
+    _report("`batch`: 32 prompts", *against_server(bench, prompts(PROMPTS[:32]), 1))
+
+
 def batch(bench):
     system = bench.prose(300, "execmodel")
 
-    def make_runs(model):
-        prompts = (model.prompt(text, system=system) for text in PROMPTS)
-        return [Run(prompt, Sampler(), seed, 24) for seed, prompt in enumerate(prompts)]
-
+    make_runs = prompts(PROMPTS, system=system)
     header("`batch`, 64 prompts, 24 tokens", "dial", "Peer", "Speed")
-    _report("`llama-server`", *_against_server(bench, make_runs, 1))
+    _report("`llama-server`", *against_server(bench, make_runs, 1))
     if bench.llama_bin:
         with bench.engine() as engine:
             loop = [

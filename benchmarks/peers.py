@@ -12,13 +12,14 @@ from contextlib import contextmanager
 
 from bench import THREADS, output
 
-SLOTS = 16
 # Which is fastest depends on the workload, so each is timed and the best time counts.
-SERVER_SETTINGS = {
-    "unified": ["--kv-unified", "-fa", "on"],
-    "separate": ["--no-kv-unified", "-fa", "on"],
-    "no flash": ["--no-kv-unified", "-fa", "off"],
-}
+ON_CPU = [
+    (16, ["--kv-unified", "-fa", "on", "-c", 8192]),
+    (16, ["--no-kv-unified", "-fa", "on", "-c", 8192]),
+    (16, ["--no-kv-unified", "-fa", "off", "-c", 8192]),
+]
+ON_GPU = [(slots, ["--no-kv-unified", "-bs", "-c", 512 * slots]) for slots in (64, 128)]
+SPECULATING = [(1, ["--spec-type", "ngram-simple", "-c", 2048])]
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -77,13 +78,14 @@ def _serving(command, path, environment=lambda port: {}):
 @contextmanager
 def server(bench, settings):
     """Yields a function that has the server write some runs, with every slot kept busy."""
+    slots, options = settings
 
     def command(port):
-        program = [bench.llama_bin / "llama-server", "-m", bench.path, "-t", THREADS, "-np", SLOTS]
-        program += ["-c", 8192, "--cache-ram", 0, "--slot-save-path", bench.file("")]
-        return [*program, "--host", "127.0.0.1", "--port", port, *SERVER_SETTINGS[settings]]
+        program = [bench.llama_bin / "llama-server", "-m", bench.path, "-t", THREADS, "-np", slots]
+        program += ["--cache-ram", 0, "--slot-save-path", bench.file("")]
+        return [*program, "--host", "127.0.0.1", "--port", port, *options]
 
-    with _serving(command, "/health") as url, ThreadPoolExecutor(2 * SLOTS) as pool:
+    with _serving(command, "/health") as url, ThreadPoolExecutor(2 * slots) as pool:
 
         def ask(run):
             sampler = {"temperature": run.sampler.temp, "top_p": run.sampler.top_p}
@@ -96,7 +98,7 @@ def server(bench, settings):
             # Left alone, each slot would read the common opening. This has one read it for all.
             opening = os.path.commonprefix([run.prompt.tokens for run in runs])  # noqa: RUF071
             post(f"{url}/completion", {"prompt": opening, "n_predict": 1, "id_slot": 0})
-            for slot in range(SLOTS):
+            for slot in range(slots):
                 action = "restore" if slot else "save"
                 post(f"{url}/slots/{slot}?action={action}", {"filename": "opening"})
             return list(pool.map(ask, runs))

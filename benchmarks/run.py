@@ -4,18 +4,23 @@ python benchmarks/run.py --llama-bin ~/llama.cpp/build/bin [--ollama PATH] [SECT
 """
 
 import argparse
+import compileall
 from pathlib import Path
 
 import features
 import interfaces
 import many
+import models
 import sampling
 import single
+import targets
 from bench import Bench
 from dial import defaults
 from dial.models import names
 
 SECTIONS = {
+    "targets": targets.table,
+    "real": many.real_size,
     "sampling": sampling.chains,
     "stages": sampling.stages,
     "single": single.whole_processes,
@@ -40,12 +45,16 @@ def main():
     parser.add_argument("--llama-bin", type=Path, help="holds llama-completion and llama-server")
     parser.add_argument("--ollama", type=Path, help="the ollama program")
     parser.add_argument("--binding", action="store_true", help="time llama-cpp-python's Llama too")
-    parser.add_argument("--model", default=defaults.MODEL)
+    parser.add_argument("--compile", action="store_true", help="time compiling llama.cpp, twice")
+    parser.add_argument("--model", default=defaults.MODEL, help="`large` is 1.7B Q4_K_M")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")
-    bench = Bench(names.resolve(args.model), args.rounds, args.llama_bin, args.ollama, args.binding)
+    for package in ("core", "cli"):  # as an install does
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+    path = models.large() if args.model == "large" else names.resolve(args.model)
+    bench = Bench(path, args.rounds, args.llama_bin, args.ollama, args.binding, args.compile)
     for name in args.sections or SECTIONS:
         print(f"\n## {name}\n", flush=True)
         SECTIONS[name](bench)

@@ -7,18 +7,23 @@ from itertools import count
 import peers
 from bench import STORY, header, output, piped, row, timed
 
+TRIMMED, AS_IT_COMES = "`llama-completion`, trimmed", "`llama-completion`, as it comes"
 
-def whole_processes(bench):
-    jobs = {
+
+def jobs(bench):
+    return {
         "8 tokens": (STORY, 8, 256),
         "128 tokens": (STORY, 128, 256),
         "2,000-token prompt, 8 tokens": (bench.prose(2000), 8, 2048),
     }
+
+
+def whole_processes(bench):
     with ExitStack() as stack:
         ollama = stack.enter_context(peers.ollama(bench)) if bench.ollama else None
-        for index, (name, job) in enumerate(jobs.items()):
+        for index, (name, job) in enumerate(jobs(bench).items()):
             times = bench.race(
-                _contenders(bench, ollama, *job), bench.rounds if job[2] > 256 else 7
+                contenders_for(bench, ollama, *job), bench.rounds if job[2] > 256 else 7
             )
             ours = times.pop("dial")
             if not index:
@@ -26,14 +31,15 @@ def whole_processes(bench):
             row(name, f"{ours:.2f} s", *(f"{t:.2f} s ({ours / t:.2f}×)" for t in times.values()))
 
 
-def _contenders(bench, ollama, prompt, tokens, context):
+def contenders_for(bench, ollama, prompt, tokens, context):
     ours = bench.dial("generate", "--raw", "--seed", 1, "-n", tokens, prompt)
-    assert json.loads(output([*ours, "--format", "json"]))["tokens"] == tokens
+    if json.loads(output([*ours, "--format", "json"]))["tokens"] < tokens:
+        ours.append("--ignore-eos")
     contenders = {"dial": piped(ours)}
     if bench.llama_bin:
         native = peers.completion(bench, prompt, tokens, to_the_limit=True)
-        contenders["`llama-completion`, trimmed"] = piped([*native, *peers.trimmed(context)])
-        contenders["`llama-completion`, as it comes"] = piped(native)
+        contenders[TRIMMED] = piped([*native, *peers.trimmed(context)])
+        contenders[AS_IT_COMES] = piped(native)
     if bench.binding:
         contenders["`Llama` class"] = piped(peers.binding(bench, prompt, tokens, context))
     if ollama:

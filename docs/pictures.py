@@ -7,7 +7,8 @@ import numpy as np
 from regenerate import run
 
 from dial import Model, Request, Sampler, defaults
-from dial.engine.engine import Engine, Loading
+from dial.engine.engine import Engine
+from dial.engine.loading import Loading
 from dial.models import names as model_names
 from dial_cli.terminal.export import export
 from dial_cli.views.lines import as_block

@@ -13,7 +13,8 @@ import pexpect
 import pyte
 
 from dial import Model
-from dial.engine.engine import Engine, Loading
+from dial.engine.engine import Engine
+from dial.engine.loading import Loading
 
 DIAL = str(Path(sys.executable).with_name("dial"))
 ROOT = Path(__file__).parent.parent

@@ -10,6 +10,7 @@ from scipy import stats
 
 import reference_sampler
 from dial import DialError, InputError, Sampler
+from dial.engine.row import Row
 from dial.sampling import cuts, dice, grid, quick_top_p
 
 
@@ -155,3 +156,34 @@ def test_lists_and_inclusive_ranges(text, values):
 def test_lists_that_are_refused(text):
     with pytest.raises(InputError):
         grid.spread(text, "temp")
+
+
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([0.1, 2, 5, 12]),
+    st.booleans(),
+    KNOBS,
+    st.booleans(),
+)
+@settings(max_examples=400)
+def test_a_quick_roll_is_the_plain_one_or_none(seed, spread, ties, knobs, temp_last):
+    logits = np.random.default_rng(seed).normal(0, spread, 3000).astype(np.float32)
+    logits = logits.round() if ties else logits
+    logits[seed % 3000] = -math.inf
+    sampler, row = Sampler(**knobs, temp_last=temp_last), Row(logits, None)
+    for each in (sampler.but(temp=1, top_p=0.9), sampler):  # the second may share the first's pass
+        odds = each.distribution(logits)
+        for position in range(8):
+            assert row.quick_roll(each, (), seed, position) in (None, odds.roll(seed, position))
+
+
+def test_a_tail_that_moves_the_cut_leaves_only_the_doubtful_rolls_to_the_chain():
+    """The tail is just out of the shortlist's sight, and lets more of the equal tokens be kept."""
+    logits = np.float32([0, *[-5] * 60, *[-12.45] * 4939])
+    sampler, row = Sampler(temp=1, top_p=0.9), Row(logits, None)
+    logits[1:61] -= np.arange(60) / 1000
+    odds = sampler.distribution(logits)
+    assert len(odds.ids) > len(sampler.distribution(logits[:61]).ids)
+    rolls = [(row.quick_roll(sampler, (), seed, 0), odds.roll(seed, 0)) for seed in range(2000)]
+    assert all(quick in (None, plain) for quick, plain in rolls)
+    assert 0 < sum(quick is None for quick, _ in rolls) < 60

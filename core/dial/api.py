@@ -10,7 +10,8 @@ from typing import Any, Self, Unpack, cast
 
 from dial import defaults, files
 from dial.engine import runner
-from dial.engine.engine import Engine, Loading
+from dial.engine.engine import Engine
+from dial.engine.loading import Loading
 from dial.engine.run import Run, Step
 from dial.errors import InputError
 from dial.interactive.conversation import Conversation
@@ -83,11 +84,12 @@ class Model:
         *,
         seed: int | None = None,
         candidates: int | None = None,
+        measured: bool = True,
         **options: Unpack[Options],
     ) -> Iterator[Step]:
         """Write one text. The last step carries the result."""
         request = _request(prompt, defaults.TOKENS).but(seed, sampler, **options)
-        return self.steps([self._run(request)], candidates)
+        return self.steps([replace(self._run(request), measured=measured)], candidates)
 
     def steps(self, runs: Iterable[Run], candidates: int | None = None) -> Iterator[Step]:
         """Write many texts at once. Runs are taken from `runs` only as there is room for them."""

@@ -29,9 +29,8 @@ def generate(
     with model_options.load() as model:
         request = grid.applied(model, request)
         source.warm(model, request)
-        steps = model.generate(
-            request, candidates=display.candidates if export else display.table_size
-        )
+        candidates = display.candidates if export else display.table_size
+        steps = model.generate(request, candidates=candidates, measured=candidates is not None)
         shown = request.but(raw=request.raw or not model.has_chat_template)
         view = views.RunView(shown, display.candidates) if export or display.is_live else None
         if save_preset:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -79,7 +80,12 @@ class ModelOptions:
         ),
     ] = None
     no_guess: Annotated[
-        bool, option("--no-guess", help="Do not guess ahead. The text is the same either way.")
+        bool,
+        option(
+            "--no-guess",
+            help="Do not guess ahead. On a CPU the text is the same; on a GPU, rounding may "
+            "change it.",
+        ),
     ] = False
     preset: Chosen = None
 
@@ -104,24 +110,32 @@ class ModelOptions:
         template = files.read_file(self.chat_template) if self.chat_template else None
         if template is not None and not template.strip():
             raise InputError(f"the chat template {self.chat_template} is empty.")
-        _fetch(name)
-        from dial import api  # with NumPy and llama.cpp, which a usage error should not wait for
+        path = _fetch(name)
+        # These bring NumPy and llama.cpp, which a usage error should not wait for.
+        from dial.engine.loading import Loading
 
-        model = api.Model.load(
+        loading = Loading(
             name,
+            path,
             ctx=self.ctx or preset.ctx,
             threads=self.threads,
             gpu_layers=self.gpu_layers,
             chat_template=template.removesuffix("\n") if template else preset.chat_template,
             guess_ahead=not self.no_guess,
         )
+        loaded = loading.load(meanwhile=partial(import_module, "dial.api"))
+        from dial.api import Model
+        from dial.engine.engine import Engine
+
+        model = Model(Engine(loading, loaded))
         streams.notice_once(model.notes)
         return model
 
 
-def _fetch(name: str) -> None:
+def _fetch(name: str) -> Path:
     with downloads(name) as progress:
-        inspect.check(names.resolve(name, progress))
+        inspect.check(path := names.resolve(name, progress))
+    return path
 
 
 def _needs_ray(address: str | None) -> str | None:

@@ -2,7 +2,8 @@
 
 Attention sums over a sequence's cells in the order that they lie in the cache, and llama.cpp
 fills any hole. So no cell is freed by itself: a keeper sequence holds each one that is let go,
-and when the cache is full the live cells are packed together, in order.
+and when the cache is full the live cells are packed together, in order. Where logits vary with
+their neighbours anyway, the holes are left for llama.cpp to fill, and nothing is copied.
 """
 
 import itertools
@@ -11,10 +12,10 @@ from dataclasses import dataclass, field, replace
 
 from dial.cache.prefix import Prefix
 from dial.llama.context import Context, State
+from dial.llama.weights import Weights
 
 _KEEPER = 0
 _FEW = 4  # sequences cost memory and start-up time, so a single run gets a context with few
-_MANY = 128
 
 
 @dataclass(eq=False)
@@ -29,12 +30,11 @@ class Sequence:
 
 
 class KVCache:
-    most = _MANY
-    """How many sequences it may have."""
-
-    def __init__(self, make_context: Callable[..., Context], long_rope: int | None) -> None:
-        self._make_context = make_context
-        self._long_rope = long_rope
+    def __init__(self, make_context: Callable[..., Context], weights: Weights) -> None:
+        self._make_context, self._weights = make_context, weights
+        self.most = weights.pace.sequences
+        """How many sequences it may have."""
+        self._ends: dict[Prefix, Sequence] = {}
         self._clock = itertools.count(1)
         self._context: Context | None = None
         self._all: list[Sequence] = []
@@ -47,6 +47,10 @@ class KVCache:
 
     def holder(self, prefix: Prefix) -> Sequence | None:
         """A sequence to go on from this prefix with: for choice, one that ends there."""
+        if not prefix.decoded:
+            return None
+        if (known := self._ends.get(prefix)) and known.path[-1:] == [prefix]:
+            return known
         length, longer = prefix.length, None
         for each in self._all:
             if 0 < length <= len(each.path) and each.path[length - 1] is prefix:
@@ -76,16 +80,16 @@ class KVCache:
         starts = [chain[0].parent for chain in chains]
         sources = [self.holder(start) for start in starts]
         spare: list[Sequence] | None = None
-        claimed: list[Sequence] = []
+        claimed: dict[Sequence, None] = {}
         for start, source in zip(starts, sources, strict=True):
             at_end = source and len(source.path) == start.length and source not in claimed
             if source and at_end and not self._preserves(start, chains, goals):
-                claimed.append(source)
+                claimed[source] = None
                 continue
             if spare is None:
-                spare = self._by_worth(goals, sources)
-            claimed.append(self._fork(source, start.length, spare.pop()))
-        return claimed
+                spare = self._by_worth(goals, set(sources))
+            claimed[self._fork(source, start.length, spare.pop())] = None
+        return list(claimed)
 
     def _preserves(
         self, start: Prefix, chains: list[list[Prefix]], goals: Collection[Prefix]
@@ -112,11 +116,14 @@ class KVCache:
 
     def extend(self, sequence: Sequence, prefixes: Iterable[Prefix]) -> None:
         """Record that these prefixes were decoded into this sequence."""
+        self._unlist(sequence)
         for prefix in prefixes:
+            prefix.decoded = True
             sequence.path += [prefix] * len(prefix.tokens)
             sequence.cells += itertools.islice(self._clock, len(prefix.tokens))
             self._filled += len(prefix.tokens)
         sequence.last_used = next(self._clock)
+        self._ends[sequence.path[-1]] = sequence
 
     def has_room(self, tokens: int, branches: int) -> bool:
         return bool(self._context) and (
@@ -126,19 +133,22 @@ class KVCache:
 
     def make_room(self, tokens: int, branches: int, keep: Collection[Sequence]) -> None:
         """Forget all but `keep`, pack the rest, and grow if `tokens` more would leave it tight."""
-        state = self.export(keep)
+        self._forget_all_but(keep)
         needed = self._filled + tokens
         extra = slack(needed, branches)
-        if not self.has_room(tokens + extra // 2, branches):
+        grows = not self.has_room(tokens + extra // 2, branches)
+        moves = grows or self._weights.batch_invariant or self._weights.window
+        state = self.context.state() if moves and self._filled else None
+        if grows:
             old = (self.context.cells, self.context.sequences) if self._context else (0, 0)
             self._free_context()
             sequences = max(old[1], self._sequences_for(branches))
             self._context = self._make_context(max(old[0], needed + extra), sequences)
             self._all += map(Sequence, range(len(self._all) + 1, sequences))
-            if self._long_rope and old[0] <= self._long_rope < self.context.cells:
+            if (rope := self._weights.long_rope) and old[0] <= rope < self.context.cells:
                 state = None
-        if state is None or not self.context.restore(state):
-            self.export(keep=())
+        if moves and (state is None or not self.context.restore(state)):
+            self._forget_all_but(())
         for each in self._all:
             self._keep(each)  # else a sliding window would reuse the cells behind it
 
@@ -153,15 +163,13 @@ class KVCache:
                 cells |= more
         return kept
 
-    def export(self, keep: Collection[Sequence]) -> State | None:
-        """Forget all but `keep`, and copy that out. It leaves holes: `make_room` mends them."""
+    def _forget_all_but(self, keep: Collection[Sequence]) -> None:
         for each in self._all:
             if each not in keep:
                 self._drop(each)
         if self._context:
             self.context.remove(_KEEPER)
         self._filled = len(_cells(keep))
-        return self.context.state() if self._filled else None
 
     def adopt(self, prefix: Prefix, state: State, sequence: int) -> bool:
         """Fill an empty cache with a state that holds `prefix` in that sequence."""
@@ -181,13 +189,18 @@ class KVCache:
             self.context.share(_KEEPER, self._all[0].id)
 
     def _sequences_for(self, branches: int) -> int:
-        return _FEW if branches <= 1 else min(self.most, 32 if branches <= 8 else _MANY)
+        return _FEW if branches <= 1 else min(self.most, 32 if branches <= 8 else self.most)
 
     def _keep(self, sequence: Sequence) -> None:
         if sequence.path:
             self.context.share(sequence.id, _KEEPER)
 
+    def _unlist(self, sequence: Sequence) -> None:
+        if sequence.path and self._ends.get(sequence.path[-1]) is sequence:
+            del self._ends[sequence.path[-1]]
+
     def _drop(self, sequence: Sequence) -> None:
+        self._unlist(sequence)
         if sequence.path:
             self.context.remove(sequence.id)
         sequence.path, sequence.cells, sequence.last_used, sequence.earliest = [], [], 0, 0
@@ -199,7 +212,7 @@ class KVCache:
 
     def close(self) -> None:
         self._free_context()
-        self._all, self._filled = [], 0
+        self._all, self._ends, self._filled = [], {}, 0
 
 
 def slack(needed: int, branches: int) -> int:

@@ -11,12 +11,14 @@ from dial.text.prompt import Prompt
 class Prefix:
     """Its parent, and then one token or one block of them."""
 
-    __slots__ = ("__weakref__", "_family", "landmark", "length", "parent", "tokens")
+    __slots__ = ("__weakref__", "_family", "decoded", "landmark", "length", "parent", "tokens")
 
     def __init__(self, parent: "Prefix | None" = None, tokens: tuple[int, ...] = ()) -> None:
         self.parent: Prefix = parent  # type: ignore[assignment]  # walks stop at length 0
         self.tokens = tokens
         self.length: int = parent.length + len(tokens) if parent else 0
+        self.decoded = False
+        """Whether it has ever been. If not, no sequence holds it."""
         self.landmark = False
         """Whether something is likely to go on from here again."""
         self._family: WeakValueDictionary[object, Prefix] = (

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from dial.cache.kv_cache import KVCache, Sequence
 from dial.cache.prefix import Prefix
 from dial.llama.context import Context
+from dial.llama.weights import Weights
 
 _STATES_BYTES = 2**30  # each sequence holds a whole state
 _FEW, _ENOUGH = 6, 17
@@ -16,9 +17,9 @@ _STRIDE = 64  # tokens between the checkpoints of a single run, for rewinding
 
 class RecurrentCache(KVCache):
     def __init__(
-        self, make_context: Callable[..., Context], long_rope: int | None, state_bytes: int
+        self, make_context: Callable[..., Context], weights: Weights, state_bytes: int
     ) -> None:
-        super().__init__(make_context, long_rope)
+        super().__init__(make_context, weights)
         self.most = min(self.most, max(_ENOUGH, _STATES_BYTES // max(1, state_bytes)))
 
     def valued(self, prefixes: Iterable[Prefix]) -> list[Sequence]:

@@ -23,7 +23,6 @@ from dial.llama.vocabulary import Vocabulary
 from dial.llama.weights import Weights
 from dial.text.prompt import Prompt
 
-_BRANCHES = 32  # more rows than this in a decode gain almost nothing
 _CELLS = 8192  # for several runs together; a single run may hold more
 _BYTES = 2**29  # a model whose cells are small may have up to four times as many, within this
 
@@ -33,7 +32,7 @@ Chain = list[Prefix]
 class PrefixTree:
     def __init__(self, weights: Weights, vocabulary: Vocabulary, threads: int) -> None:
         self._cache = _cache_for(weights, vocabulary, threads)
-        self._weights = weights
+        self._weights, self.pace = weights, weights.pace
         self.cells = min(4 * _CELLS, max(_CELLS, _BYTES // max(1, weights.bytes_per_token)))
         """How many tokens several runs may hold between them."""
         self._unread: deque[tuple[Prefix, Logits]] = deque()
@@ -41,7 +40,7 @@ class PrefixTree:
         self._last_read = Prompt((), ()), self.root
         self.capacity = self._cache.most - 2
         """How many prefixes can be held at once."""
-        self.width = min(_BRANCHES, (self._cache.most - 1) // 2)
+        self.width = min(self.pace.width, (self._cache.most - 1) // 2)
         """How many prefixes are worth asking for at once."""
         self.decoded = 0
         """How many tokens have been decoded in all."""
@@ -168,20 +167,26 @@ class PrefixTree:
     def _batch(
         self, chains: list[Chain], wanted: Collection[Prefix], allowance: float
     ) -> list[Chain]:
-        """The blocks of one chain, or else single tokens of many."""
+        """The blocks of one chain, or else as much of many as the device takes at once."""
+        context = self._cache.context
+        mixed = self.pace.rows >= BLOCK and len(chains) > 1
         for chain in chains:
-            if chain[0].is_block and allowance > 0:
-                context = self._cache.context
+            if chain[0].is_block and allowance > 0 and not mixed:
                 blocks = chain[: math.ceil(min(context.rows, allowance) / BLOCK)]
                 scored = any(block in wanted for block in blocks)
                 return [blocks[: context.outputs // BLOCK] if scored else blocks]
-        singles = [chain for chain in chains if not chain[0].is_block]
-        singles.sort(key=lambda chain: chain[0] not in wanted)
-        batch, room = [], BLOCK - 1
-        for chain in singles[: self.width]:
-            if room:
-                batch.append(chain[:room])
-                room -= len(batch[-1])
+        ready = [chain for chain in chains if not chain[0].is_block or (mixed and allowance > 0)]
+        ready.sort(key=lambda chain: chain[0] not in wanted)
+        batch, room, outputs = [], min(self.pace.rows, context.rows), context.outputs
+        for chain in ready[: self.width]:
+            taken = []
+            for prefix in chain:
+                size = len(prefix.tokens)
+                if size > (min(room, outputs) if prefix in wanted else room):
+                    break
+                taken.append(prefix)
+                room, outputs = room - size, outputs - size * (prefix in wanted)
+            batch += [taken] if taken else []
         return batch
 
     def export(self, prefix: Prefix) -> tuple[State, int]:
@@ -237,12 +242,10 @@ class PrefixTree:
 def _cache_for(weights: Weights, vocabulary: Vocabulary, threads: int) -> KVCache:
     make_context = partial(Context, weights, vocabulary, threads)
     if weights.recurrent:
-        return RecurrentCache(
-            make_context, weights.long_rope, footprint.measure(weights, vocabulary).fixed
-        )
+        return RecurrentCache(make_context, weights, footprint.measure(weights, vocabulary).fixed)
     if weights.window and not weights.long_rope:
-        return WindowCache(make_context, weights.window)
-    return KVCache(make_context, weights.long_rope)
+        return WindowCache(make_context, weights)
+    return KVCache(make_context, weights)
 
 
 def _mark_landmarks(end: Prefix, lengths: set[int]) -> None:

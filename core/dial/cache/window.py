@@ -10,14 +10,15 @@ from dial.cache.kv_cache import KVCache, Sequence, slack
 from dial.cache.prefix import Prefix
 from dial.llama.context import Context
 from dial.llama.kernels import BLOCK
+from dial.llama.weights import Weights
 
 _GUESSES = 16  # a decode of more tokens than this is a prompt's
 
 
 class WindowCache(KVCache):
-    def __init__(self, make_context: Callable[..., Context], window: int) -> None:
-        super().__init__(make_context, long_rope=None)
-        self._window = window
+    def __init__(self, make_context: Callable[..., Context], weights: Weights) -> None:
+        super().__init__(make_context, weights)
+        self._window = weights.window
         self._only = Sequence(0)
 
     def suits(self, chains: list[list[Prefix]], branches: int) -> bool:
@@ -26,7 +27,7 @@ class WindowCache(KVCache):
 
     def widened(self, branches: int) -> KVCache:
         """A cache that can fork and rewind, holding what this one does."""
-        wide, only = KVCache(self._make_context, long_rope=None), self._only
+        wide, only = KVCache(self._make_context, self._weights), self._only
         state = self.context.state() if only.path else None
         self.close()
         if state is not None:
@@ -52,6 +53,7 @@ class WindowCache(KVCache):
             self._drop(only)
         elif length < len(only.path):
             self.context.remove(only.id, length)
+            self._unlist(only)
             del only.path[length:], only.cells[length:]
         held = length - max(0, only.earliest - self._window)
         adding = chain[-1].length - length

@@ -1,16 +1,14 @@
 """A model file, loaded: this builds the parts that write with it, and closes them."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dial import defaults
 from dial.cache import prompt_cache
 from dial.cache.prefix import Prefix
 from dial.cache.tree import PrefixTree
 from dial.engine import labels
 from dial.engine.language import Language
+from dial.engine.loading import Loaded, Loading
 from dial.engine.prelude import past_reasoning
 from dial.engine.row import Row
 from dial.engine.run import Run
@@ -20,7 +18,6 @@ from dial.errors import InputError
 from dial.jsonio import Json
 from dial.llama import footprint
 from dial.llama.vocabulary import Vocabulary
-from dial.llama.weights import Weights
 from dial.models import filenames, inspect, ollama
 from dial.sampling.recommended import recommended
 from dial.sampling.sampler import Sampler
@@ -30,52 +27,16 @@ from dial.text.reasoning import format_of
 from dial.version import __version__
 
 
-@dataclass(frozen=True)
-class Loading:
-    """Which model to load, and how. None leaves a choice to dial."""
-
-    name: str
-    path: Path
-    ctx: int | None = None
-    threads: int | None = None
-    gpu_layers: int | None = None
-    chat_template: str | None = None
-    guess_ahead: bool = True
-
-    def __post_init__(self) -> None:
-        if self.threads is not None and not 1 <= self.threads <= defaults.MAX_THREADS:
-            raise InputError(
-                f"threads must be from 1 to {defaults.MAX_THREADS}, not {self.threads}."
-            )
-        if self.ctx is not None and self.ctx < 2:
-            raise InputError(f"ctx must be at least 2, not {self.ctx}.")
-
-    def identity(self) -> Json:
-        """What of this decides a text, as far as can be told without loading it."""
-        return {
-            "file": inspect.fingerprint(self.path),
-            "ctx": self.ctx,
-            "template": self.chat_template,
-        }
-
-    @property
-    def lasting_name(self) -> str:
-        """A name that finds this model from any folder."""
-        return str(self.path.absolute()) if Path(self.name) == self.path else self.name
-
-
 class Engine:
-    def __init__(self, loading: Loading) -> None:
+    def __init__(self, loading: Loading, loaded: Loaded | None = None) -> None:
         self.packaging = ollama.packaging(loading.name)
-        with ThreadPoolExecutor() as pool:  # counting is slow enough to hide behind the load
-            cores = pool.submit(lambda: loading.threads or _available_cores())
-            self.weights = weights = _load(loading)
+        weights, self.threads = loaded or loading.load()
+        self.weights = weights
         self.chat_template = loading.chat_template or weights.metadata("tokenizer.chat_template")
         self.format = format_of(self.chat_template or "")
         vocabulary = Vocabulary(weights, self.format.markers)
         context = loading.ctx or weights.context
         self.loading = loading
-        self.threads = cores.result()
         self.notes = weights.notes
         self.language = Language(loading.name, vocabulary, context)
         self.prompter = Prompter(
@@ -84,7 +45,7 @@ class Engine:
         self.tree = PrefixTree(weights, vocabulary, self.threads)
 
     def scheduler(self, candidates: int | None = None, fair: bool = False) -> Scheduler:
-        guess_ahead = self.loading.guess_ahead and self.weights.batch_invariant
+        guess_ahead = self.loading.guess_ahead and self.weights.suits_guessing
         return Scheduler(
             self.tree, self.language, candidates=candidates, guess_ahead=guess_ahead, fair=fair
         )
@@ -171,19 +132,3 @@ class Engine:
     def close(self) -> None:
         self.tree.close()
         self.weights.close()
-
-
-def _load(loading: Loading) -> Weights:
-    try:
-        return Weights(loading.path, loading.gpu_layers, loading.ctx)
-    except InputError as error:
-        if loading.name.startswith("ollama:") and "llama.cpp cannot load" in str(error):
-            raise InputError(f"{str(error).rstrip('.')}. {ollama.ADVICE}") from error
-        raise
-
-
-def _available_cores() -> int:
-    """Physical cores, within the affinity mask and any container's limit."""
-    import loky
-
-    return int(loky.cpu_count(only_physical_cores=True))

@@ -1,19 +1,16 @@
 """Speculative decoding by prompt lookup: guessing the next tokens from text that already appeared.
 
-A guess is only ever checked against the dice, so it changes the speed and never the text.
+A guess is only ever checked against the dice, so where logits are exact it cannot change the text.
 """
 
 import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 _KEYS = (4, 2)  # the lengths of ending that are looked up, longest first
 _SURE = 4  # a match this long is judged apart from shorter ones
 _EDIT = 6  # after a miss, a copy is looked for this many tokens further on
 _MEMORY = 0.95
-
-# What a decode with this many guessed tokens costs against one with none, on two CPU cores.
-_COST = {0: 1.0, 1: 1.6, 3: 2.4, 5: 3.05, 7: 3.7, 11: 5.1, 15: 6.5}
 
 
 class PromptLookup:
@@ -35,7 +32,8 @@ class PromptLookup:
         self._matched = 0
         self._hit_rate = {False: 0.55, True: 0.8}  # by whether the match was a sure one
 
-    def guess(self, most: int) -> Sequence[int]:
+    def guess(self, costs: Mapping[int, float]) -> Sequence[int]:
+        """`costs` is what a decode takes with each number of guesses that may be made."""
         while self._read < len(self.history):
             self._read += 1
             self._text += chr(self.history[self._read - 1])
@@ -49,9 +47,9 @@ class PromptLookup:
             for ahead in range(count):
                 chance *= self._hit_rate[self._matched + ahead >= _SURE]
                 tokens += chance
-            return tokens / _COST[count]
+            return tokens / costs[count]
 
-        count = min(max(_COST, key=speed), most)
+        count = max(costs, key=speed)
         period = self.history[self._cursor : self._cursor + count]
         return [period[index % len(period)] for index in range(count)]
 

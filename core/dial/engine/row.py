@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from dial.engine.run import Candidate, Table
 from dial.llama.vocabulary import Vocabulary
-from dial.sampling import cuts
-from dial.sampling.chain import adjust, checked
+from dial.sampling import cuts, shortlist
+from dial.sampling.chain import adjust
 from dial.sampling.distribution import Distribution
 from dial.sampling.sampler import Sampler
 
@@ -22,6 +22,7 @@ _NEVER = -1e6  # the logit, against the best, of a label that the search did not
 class Row:
     def __init__(self, logits: cuts.Scores, vocabulary: Vocabulary) -> None:
         self.logits = logits
+        self._read = shortlist.Logits(logits)
         self._vocabulary = vocabulary
         self._shared: dict[Hashable, Any] = {}
         self.size = len(logits)
@@ -40,6 +41,20 @@ class Row:
             self.logits, history=history, mask=mask, coin=coin, lexicon=self._vocabulary
         )
 
+    def quick_roll(
+        self, sampler: Sampler, history: Sequence[int], seed: int, position: int
+    ) -> int | None:
+        """What the distribution would roll, if that can be told without it."""
+
+        def make() -> shortlist.Shortlist:
+            if not shortlist.suits(sampler):
+                return shortlist.NONE
+            adjusted = adjust(sampler, self.logits, history, self._vocabulary)
+            read = self._read if adjusted is self.logits else shortlist.Logits(adjusted)
+            return shortlist.shortlist(sampler, read)
+
+        return self.shared(sampler, make).roll(seed, position)
+
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         if (value := self._shared.get(key)) is None:
             value = self._shared[key] = make()
@@ -47,8 +62,7 @@ class Row:
 
     @cached_property
     def log_total(self) -> float:
-        logits = checked(self.logits)
-        return float(logits.max()) + math.log(cuts.rough_weights(logits, 1).sum())
+        return cuts.log_total(self.logits, self._read.best)
 
     @cached_property
     def favourite(self) -> int:

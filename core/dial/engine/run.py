@@ -30,6 +30,8 @@ class Run:
     constraint: Constraint | None = None
     written: tuple[int, ...] = ()
     """Tokens to go on from."""
+    measured: bool = True
+    """If not, its surprise is NaN, which saves a pass over each row of logits."""
 
     def __post_init__(self) -> None:
         for name, value, least in (("seed", self.seed, 0), ("max_tokens", self.max_tokens, 1)):

@@ -3,6 +3,7 @@
 import math
 import time
 from array import array
+from collections.abc import Mapping, Sequence
 from copy import copy
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from dial.cache.prefix import Prefix
 from dial.engine.labels import LabelSearch
 from dial.engine.language import Language
+from dial.engine.prompt_lookup import PromptLookup
 from dial.engine.row import LabelRow, Row
 from dial.engine.run import TAIL, Finish, Result, Run, Step
 from dial.engine.shape import Shape
@@ -37,6 +39,7 @@ class RunState:
         self._shape = Shape(language, lead, run.constraint) if shaped or lead.space else None
         self._answer: tuple[int, ...] | None = None
         """The tokens that the shape applies to. None until the answer begins."""
+        self._lookup: PromptLookup | None = None
         self.run = run
         self.number = number
         self.prefix = start
@@ -54,6 +57,7 @@ class RunState:
         """A copy that can go its own way."""
         twin = copy(self)
         twin.history, twin.stream = copy(self.history), self.stream.fork()
+        twin._lookup = None
         return twin
 
     @property
@@ -63,6 +67,19 @@ class RunState:
         return min(
             self.run.max_tokens + owed - self.position, self._language.context - len(self.history)
         )
+
+    def guess(self, costs: Mapping[int, float]) -> Sequence[int]:
+        """The next tokens, probably: those that the shape forces, or else a copy of earlier text.
+
+        `costs` is what a decode takes with each number of guesses that may be made.
+        """
+        if not self.position:
+            return ()
+        forced = (
+            self._shape.forced(self._answer) if self._shape and self._answer is not None else ()
+        )
+        self._lookup = self._lookup or PromptLookup(self.history)
+        return (forced or self._lookup.guess(costs))[: min(max(costs), self.room - 1)]
 
     def precedes_answer(self, row: Row) -> bool:
         """Whether the next token is reasoning or a marker, going by the model's favourite."""
@@ -92,9 +109,14 @@ class RunState:
     def step(self, row: Row, candidates: int | None = None, token: int | None = None) -> Step:
         """Write the next token: the one that the dice pick, unless `token` overrules them."""
         run, position = self.run, self.position
-        odds = self.odds(row, run.sampler, dice.coin(run.seed, position, run.sampler.xtc))
-        token = odds.roll(run.seed, position) if token is None else token
-        surprise = row.surprise(token)
+        if token is None and candidates is None and not self._is_held:
+            token = row.quick_roll(run.sampler, self.history, run.seed, position)
+        table = None
+        if token is None or candidates is not None:
+            odds = self.odds(row, run.sampler, dice.coin(run.seed, position, run.sampler.xtc))
+            token = odds.roll(run.seed, position) if token is None else token
+            table = None if candidates is None else row.table(odds, token, candidates)
+        surprise = row.surprise(token) if run.measured else math.nan
         self._bits += surprise
         self._tail += surprise > _TAIL_BITS
         reasoning, text = self.take(token)
@@ -106,7 +128,7 @@ class RunState:
             text=text,
             reasoning=reasoning,
             surprise=surprise,
-            table=None if candidates is None else row.table(odds, token, candidates),
+            table=table,
             result=self._result(self.finish, row) if self.finish else None,
         )
 
@@ -125,6 +147,13 @@ class RunState:
             last_reasoning, last_text = self.stream.finish()
             return reasoning + last_reasoning, text + last_text
         return reasoning, text
+
+    @property
+    def _is_held(self) -> bool:
+        """Whether the shape may have a say in the next token."""
+        if self._answer is None:
+            return self._in_gap
+        return bool(self._shape and self._shape.minds(self._answer))
 
     @property
     def _in_gap(self) -> bool:

@@ -8,15 +8,14 @@ from dial.cache.tree import PrefixTree
 from dial.engine import labels
 from dial.engine.labels import LabelSearch
 from dial.engine.language import Language
-from dial.engine.prompt_lookup import PromptLookup
 from dial.engine.row import Row
 from dial.engine.run import Failure, Run, Step
 from dial.engine.run_state import RunState
 from dial.errors import DialError, InputError
 
 _MAX_LIVE = 4096
-# How many tokens of prompts one step may prefill: fewer while other runs wait for their turn.
-_PREFILL_ALONE, _PREFILL = 2048, 256
+# How many tokens of prompts one step may prefill: for a lone run, or for each of a full width.
+_PREFILL_ALONE, _PREFILL = 2048, 8
 
 
 class Scheduler:
@@ -42,7 +41,6 @@ class Scheduler:
         self._numbers = itertools.count()
         self._live: dict[int, RunState] = {}
         self._groups: dict[Prefix, list[RunState]] = {}  # the longest without a turn come first
-        self._lookup: PromptLookup | None = None
 
     @property
     def has_room(self) -> bool:
@@ -83,9 +81,9 @@ class Scheduler:
             queue = sorted(groups, key=lambda prefix: min(state.number for state in groups[prefix]))
         else:
             queue = sorted(groups, key=lambda prefix: -groups[prefix][0].position)
-        if len(queue) == 1:
-            return self._with_guesses(groups[queue[0]][0]), []
         chosen = self._tree.fitting(queue[: self._tree.width])
+        if chosen == len(queue):
+            return self._with_guesses(queue), []
         if self._fair:
             held = max(chosen, self._fitting_to_the_end(queue[: self._tree.capacity]))
             turn = {prefix: place for place, prefix in enumerate(groups)}
@@ -105,19 +103,26 @@ class Scheduler:
                 return count
         return len(queue)
 
-    def _with_guesses(self, state: RunState) -> list[Prefix]:
-        """A run's prefix, and those that it will probably grow into."""
-        chain = [state.prefix]
-        if self._guess_ahead and state.position:
-            if not self._lookup or self._lookup.history is not state.history:
-                self._lookup = PromptLookup(state.history)
-            for token in self._lookup.guess(state.room - 1):
-                chain.append(chain[-1].then(token))
-        return chain
+    def _with_guesses(self, queue: list[Prefix]) -> list[Prefix]:
+        """These prefixes, and those that they will probably grow into.
+
+        Several runs guess only while rows are nearly free.
+        """
+        pace, runs = self._tree.pace, len(queue)
+        most = max(pace.costs) if runs == 1 else pace.free
+        if not self._guess_ahead or 2 * runs > most:
+            return queue
+        counts = (rows // runs - 1 for rows in pace.costs if runs <= rows <= most)
+        costs = {count: pace.cost(runs * (count + 1)) for count in counts}
+        chains = (
+            itertools.accumulate(self._groups[each][0].guess(costs), Prefix.then, initial=each)
+            for each in queue
+        )
+        return list(itertools.chain.from_iterable(chains))
 
     def _decode(self, chosen: list[Prefix], waiting: list[Prefix]) -> Iterator[tuple[Prefix, Row]]:
         """A prompt that is not read by the end of this step goes on in the next."""
-        allowance = _PREFILL if len(self._groups) > 1 else _PREFILL_ALONE
+        allowance = _PREFILL * self._tree.pace.width if len(self._groups) > 1 else _PREFILL_ALONE
         for prefix, logits in self._tree.logits(chosen, waiting, allowance):
             yield prefix, Row(logits, self._language.vocabulary)
 

@@ -44,6 +44,12 @@ class Shape:
             return spaced if mask is None else mask & spaced
         return mask
 
+    def forced(self, answer: Sequence[int]) -> Sequence[int]:
+        """The usual tokens for the text that must follow."""
+        if len(answer) < len(self.prefill) or self.forms is not None or not self._rules:
+            return self.prefill[len(answer) :]
+        return self._language.guide.forced(self._rules, answer)
+
     def minds(self, answer: Sequence[int]) -> bool:
         """Whether anything after this answer is still held to the shape."""
         return bool(self._rules) or len(answer) <= len(self.prefill)

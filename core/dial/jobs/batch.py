@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dial.engine.run import Result, Run
 from dial.engine.runner import Runner, feed
@@ -66,7 +66,7 @@ def answers(
                 continue
             unsent.append(answer := Answer(case))
             try:
-                run = make_run(case.checked())
+                run = replace(make_run(case.checked()), measured=False)
             except InputError as error:
                 yield (answer, 0), error
             else:

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from dial.engine.engine import Engine, Loading
+from dial.engine.engine import Engine
+from dial.engine.loading import Loading
 from dial.engine.run import Failure, Run, Step
 from dial.engine.runner import feed
 from dial.errors import DialError, InputError

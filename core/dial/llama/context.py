@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dial.errors import DialError
-from dial.llama.kernels import BLOCK
+from dial.llama.kernels import BLOCK, MAX_ROWS
 from dial.llama.native import complaint, lib, refused_bytes
 from dial.llama.vocabulary import Vocabulary
 from dial.llama.weights import Weights
@@ -15,7 +15,6 @@ from dial.models.inspect import amount
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
 
-_MAX_ROWS = 512
 _LOGITS_BYTES = 2**26  # for one decode, unless a single block takes more
 _BRIEF = 16  # rows; asking Python after each graph node would slow a decode this small
 
@@ -33,9 +32,9 @@ class Context:
         """If `windowed`, sliding-window layers get cells for their window alone."""
         params = lib.llama_context_default_params()
         params.n_ctx, params.n_seq_max = cells, sequences
-        params.n_batch = params.n_ubatch = _MAX_ROWS
-        self.outputs = min(_MAX_ROWS, max(BLOCK, _LOGITS_BYTES // (4 * vocabulary.size)))
-        params.n_outputs_max = max(self.outputs, sequences)
+        params.n_batch = params.n_ubatch = MAX_ROWS
+        self.outputs = min(MAX_ROWS, max(BLOCK, sequences, _LOGITS_BYTES // (4 * vocabulary.size)))
+        params.n_outputs_max = self.outputs
         params.n_threads = params.n_threads_batch = threads
         # Without the first two, a row's logits depend on its neighbours. A GPU may lack the kernel.
         flash = "AUTO" if weights.on_gpu else "ENABLED"
@@ -57,6 +56,7 @@ class Context:
                 )
             raise DialError(f"llama.cpp cannot make room for {cells:,} tokens: {complaint()}")
         self._vocabulary = vocabulary
+        self._row = ctypes.c_float * vocabulary.size
         self._memory = lib.llama_get_memory(self._pointer)
         self._batch = lib.llama_batch_ext_init(self._pointer)
         self.cells: int = lib.llama_n_ctx(self._pointer)
@@ -68,7 +68,6 @@ class Context:
 
         A large decode is given up as soon as `interrupts` holds anything.
         """
-        give_up = lib.ggml_abort_callback(lambda _: bool(interrupts))
         lib.llama_batch_ext_clear(self._batch)
         for sequence, position, token, wanted in rows:
             index = lib.llama_batch_ext_add_token(self._batch, sequence, token)
@@ -76,19 +75,20 @@ class Context:
                 raise DialError(f"llama.cpp refused token {token} (code {index}).")
             lib.llama_batch_ext_set_pos(self._batch, index, lib.llama_pos(position))
             lib.llama_batch_ext_set_output_logits(self._batch, index, wanted)
-        if len(rows) > _BRIEF:
+        if give_up := len(rows) > _BRIEF and lib.ggml_abort_callback(lambda _: bool(interrupts)):
             lib.llama_set_abort_callback(self._pointer, give_up, None)
         failed = lib.llama_process(self._pointer, lib.LLAMA_PROCESS_TYPE_DECODE, self._batch)
-        lib.llama_set_abort_callback(self._pointer, lib.ggml_abort_callback(), None)
+        if give_up:
+            lib.llama_set_abort_callback(self._pointer, lib.ggml_abort_callback(), None)
         if failed:
             raise DialError(f"llama.cpp could not decode: {complaint()}")
 
     def logits(self, index: int) -> Logits:
         """A view of one row of the last decode, which the next overwrites."""
         address = ctypes.addressof(lib.llama_get_logits_ith(self._pointer, index).contents)
-        row = (ctypes.c_float * self._vocabulary.size).from_address(address)
-        logits = np.frombuffer(memoryview(row), dtype=np.float32)
-        logits[self._vocabulary.suppressed] = -np.inf
+        logits = np.frombuffer(memoryview(self._row.from_address(address)), dtype=np.float32)
+        if self._vocabulary.suppressed:
+            logits[self._vocabulary.suppressed] = -np.inf
         return logits
 
     def share(self, source: int, target: int, length: int = -1) -> None:

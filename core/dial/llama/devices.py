@@ -1,7 +1,7 @@
 """The devices that this build of llama.cpp can use, and how much of a model fits on them."""
 
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_int, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,17 +18,24 @@ class Device:
     kind: Kind
     free: int
     """In bytes; 0 if it does not say."""
+    name: str = ""
+
+    @property
+    def is_card(self) -> bool:
+        """Apple's chips call themselves separate GPUs, and their rows are not nearly free."""
+        return self.kind == "gpu" and not self.name.startswith("MTL")
 
 
 def present() -> list[Device]:
     get = ggml("ggml", "ggml_backend_dev_get", c_void_p, c_size_t)
     kind_of = ggml("ggml-base", "ggml_backend_dev_type", c_int, c_void_p)
     measure = ggml("ggml-base", "ggml_backend_dev_memory", None, c_void_p, *[POINTER(c_size_t)] * 2)
+    name_of = ggml("ggml-base", "ggml_backend_dev_name", c_char_p, c_void_p)
     found = []
     for device in map(get, range(ggml("ggml", "ggml_backend_dev_count", c_size_t)())):
         free, total = c_size_t(), c_size_t()
         measure(device, byref(free), byref(total))
-        found.append(Device(_KINDS[kind_of(device)], free.value))
+        found.append(Device(_KINDS[kind_of(device)], free.value, name_of(device).decode()))
     return found
 
 

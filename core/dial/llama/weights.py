@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dial.errors import DialError, InputError
-from dial.llama import devices, tensors
+from dial.llama import devices, kernels, tensors
 from dial.llama.native import complaint, guarded, lib
 from dial.models import filenames, inspect
 
@@ -49,6 +49,11 @@ class Weights:
         self.recurrent = bool(
             lib.llama_model_is_recurrent(self.pointer) or lib.llama_model_is_hybrid(self.pointer)
         )
+        self._experts = self.metadata(f"{self.architecture}.expert_count") not in (None, "0")
+        layers = params.n_gpu_layers
+        self._offloaded = layers < 0 or layers > lib.llama_model_n_layer(self.pointer)
+        on_card = self._offloaded and all(each.is_card for each in devices.gpus(self._devices))
+        self.pace = kernels.CARD if on_card else kernels.CPU
 
     @cached_property
     def tensors(self) -> list[tensors.Tensor]:
@@ -127,8 +132,7 @@ class Weights:
             "a GPU": self.on_gpu,
             "a BLAS library": any(device.kind == "accelerator" for device in self._devices),
             "a recurrent state": self.recurrent,
-            "a mixture of experts": self.metadata(f"{self.architecture}.expert_count")
-            not in (None, "0"),
+            "a mixture of experts": self._experts,
             "LongRoPE": self.long_rope,
         }
         if reason := next(filter(reasons.get, reasons), None):
@@ -139,6 +143,14 @@ class Weights:
     @property
     def batch_invariant(self) -> bool:
         return self.variance is None
+
+    @property
+    def suits_guessing(self) -> bool:
+        """Where a guess cannot change the text, or gains too much to do without.
+
+        A recurrent state cannot take a guess back, and each further row reads further experts.
+        """
+        return self.batch_invariant or (self._offloaded and not (self.recurrent or self._experts))
 
     def close(self) -> None:
         if self.pointer:

@@ -66,9 +66,14 @@ def checked(logits: ArrayLike) -> Scores:
     scores = np.asarray(logits)
     if scores.ndim != 1 or not len(scores):
         raise InputError(f"logits must be one row of numbers, not an array of {scores.shape}.")
-    if not scores.max() < np.inf:
-        raise DialError("the model gave NaN or infinite logits; its file may be damaged.")
+    checked_best(scores)
     return scores if scores.dtype == np.float32 else scores.astype(np.float64)
+
+
+def checked_best(scores: Scores) -> float:
+    if not (best := float(scores.max())) < math.inf:
+        raise DialError("the model gave NaN or infinite logits; its file may be damaged.")
+    return best
 
 
 def adjust(s: Settings, logits: Scores, history: Sequence[int], lexicon: Lexicon | None) -> Scores:

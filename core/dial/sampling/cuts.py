@@ -14,6 +14,7 @@ Places = NDArray[np.intp]
 
 TOLERANCE = 1e-6  # a mass this close to its target has reached it
 UNDERFLOW = -745.133  # below this, exp() is 0 in float64
+_FLOOR = -80  # below this, exp() nears float32's denormals, which are many times slower
 
 
 def log_weights(scores: Scores, temp: float) -> NDArray[np.float64]:
@@ -31,11 +32,17 @@ def rough_weights(scores: Scores, temp: float) -> Scores:
     return np.exp(logs, out=logs)
 
 
+def log_total(scores: Scores, best: float) -> float:
+    """The logarithm of the softmax's denominator."""
+    logs = scores - best
+    return best + math.log(np.exp(np.maximum(logs, _FLOOR, out=logs), out=logs).sum())
+
+
 def rough_logs(scores: Scores, temp: float, unit: float = 1) -> Scores:
     logs: Scores = scores - scores.max()
     with np.errstate(over="ignore"):
         logs *= min(max(unit / temp, 1e-37), 1e37)
-    return logs.clip(-80 * unit, 0, out=logs)  # denormal weights would be many times slower
+    return logs.clip(_FLOOR * unit, 0, out=logs)
 
 
 def softmax(scores: Scores, temp: float) -> NDArray[np.float64]:

@@ -40,17 +40,7 @@ class Distribution:
 
     def roll(self, seed: int, position: int) -> int:
         """Draw a token. The same seed and position give every token the same luck."""
-        if len(self.ids) == 1:
-            return int(self.ids[0])
-        ids, scores, faces = self.ids, self.scores, dice.faces(seed, position, self.ids)
-        if len(ids) > _CROWD:
-            # A token far behind the favourite can win only with luck enough to close the gap.
-            best = [scores.argmax()]
-            needed = dice.face_for(dice.luck(faces[best])[0] + _HANDICAP - 0.1)
-            near = scores >= max(float(scores[best][0]) - _HANDICAP * self.temp, -3e38)
-            hopeful = np.flatnonzero(near | (faces >= needed))
-            ids, scores, faces = ids[hopeful], scores[hopeful], faces[hopeful]
-        return int(ids[(cuts.log_weights(scores, self.temp) + dice.luck(faces)).argmax()])
+        return int(self.ids[winner(self.ids, self.scores, self.temp, seed, position)])
 
     def p(self, ids: Places | Sequence[int]) -> NDArray[np.float64]:
         """The probability of rolling each of these tokens: 0 if it was cut."""
@@ -73,6 +63,22 @@ class Distribution:
         weights[weights < 1e-34] = 0  # the floor that rough weights have, and so every ban
         weights /= weights.sum()
         return weights
+
+
+def winner(ids: Places, scores: Scores, temp: float, seed: int, position: int) -> int:
+    """The place of the token that the dice pick."""
+    if len(ids) == 1:
+        return 0
+    faces = dice.faces(seed, position, ids)
+    if len(ids) <= _CROWD:
+        return int((cuts.log_weights(scores, temp) + dice.luck(faces)).argmax())
+    # A token far behind the favourite can win only with luck enough to close the gap.
+    best = [scores.argmax()]
+    needed = dice.face_for(dice.luck(faces[best])[0] + _HANDICAP - 0.1)
+    near = scores >= max(float(scores[best][0]) - _HANDICAP * temp, -3e38)
+    hopeful = np.flatnonzero(near | (faces >= needed))
+    merits = cuts.log_weights(scores[hopeful], temp) + dice.luck(faces[hopeful])
+    return int(hopeful[merits.argmax()])
 
 
 def _has(ids: Places, token: int) -> bool:

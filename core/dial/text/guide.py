@@ -39,6 +39,10 @@ class Guide:
             raise DialError(f"the constraint cannot be followed: {grammars.explained(reason)}")
         return np.unpackbits(bits, count=self._vocabulary.size, bitorder="little").view(np.bool_)
 
+    def forced(self, rules: Rules, answer: Sequence[int]) -> list[int]:
+        """The text that must follow, as the tokenizer would split it."""
+        return self._matcher(rules, tuple(answer)).compute_ff_tokens()
+
     def allows(self, rules: Rules, opening: list[int]) -> bool:
         """Whether an answer can begin with these tokens."""
         return self._matcher(rules, ()).validate_tokens(opening) == len(opening)

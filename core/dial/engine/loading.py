@@ -1,0 +1,77 @@
+"""Which model to load, and how. It imports little, so that the weights can begin to load soon."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from dial import defaults
+from dial.errors import InputError
+from dial.jsonio import Json
+from dial.llama.weights import Weights
+from dial.models import inspect, ollama
+
+
+class Loaded(NamedTuple):
+    weights: Weights
+    threads: int
+
+
+@dataclass(frozen=True)
+class Loading:
+    """None leaves a choice to dial."""
+
+    name: str
+    path: Path
+    ctx: int | None = None
+    threads: int | None = None
+    gpu_layers: int | None = None
+    chat_template: str | None = None
+    guess_ahead: bool = True
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not 1 <= self.threads <= defaults.MAX_THREADS:
+            raise InputError(
+                f"threads must be from 1 to {defaults.MAX_THREADS}, not {self.threads}."
+            )
+        if self.ctx is not None and self.ctx < 2:
+            raise InputError(f"ctx must be at least 2, not {self.ctx}.")
+
+    def identity(self) -> Json:
+        """What of this decides a text, as far as can be told without loading it."""
+        return {
+            "file": inspect.fingerprint(self.path),
+            "ctx": self.ctx,
+            "template": self.chat_template,
+        }
+
+    @property
+    def lasting_name(self) -> str:
+        """A name that finds this model from any folder."""
+        return str(self.path.absolute()) if Path(self.name) == self.path else self.name
+
+    def load(self, meanwhile: Callable[[], object] = lambda: None) -> Loaded:
+        """llama.cpp reads the file without the GIL, so other slow work can hide behind that."""
+        with ThreadPoolExecutor(max_workers=1) as pool:
+            other = pool.submit(meanwhile)
+            cores = pool.submit(lambda: self.threads or _available_cores())
+            weights = _weights(self)
+        other.result()
+        return Loaded(weights, cores.result())
+
+
+def _weights(loading: Loading) -> Weights:
+    try:
+        return Weights(loading.path, loading.gpu_layers, loading.ctx)
+    except InputError as error:
+        if loading.name.startswith("ollama:") and "llama.cpp cannot load" in str(error):
+            raise InputError(f"{str(error).rstrip('.')}. {ollama.ADVICE}") from error
+        raise
+
+
+def _available_cores() -> int:
+    """Physical cores, within the affinity mask and any container's limit."""
+    import loky
+
+    return int(loky.cpu_count(only_physical_cores=True))

@@ -1,0 +1,114 @@
+"""How decodes are filled. llama.cpp is told of a GPU, and does the work on the CPU."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tiny
+from dial import Constraint, Run, Sampler
+from dial.engine.row import Row
+from dial.llama import devices, kernels
+from dial.llama.context import Context
+from harness import load
+from test_tree import fresh_logits, scramble
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    def plug_in(name="CUDA0"):
+        monkeypatch.setattr(devices, "present", lambda: [devices.Device("gpu", 2**40, name)])
+
+    plug_in()
+    return plug_in
+
+
+@pytest.fixture
+def decodes(monkeypatch):
+    sizes, decode = [], Context.decode
+    monkeypatch.setattr(Context, "decode", lambda c, r, i: sizes.append(len(r)) or decode(c, r, i))
+    return sizes
+
+
+def texts(model, runs):
+    return {step.run: step.result.text for step in model.steps(runs) if step.result}
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "layers", "pace", "guesses"),
+    [
+        ("llama", "CUDA0", None, kernels.CARD, True),
+        ("llama", "MTL0", None, kernels.CPU, True),
+        ("llama", "CUDA0", 1, kernels.CPU, False),
+        ("mamba", "CUDA0", None, kernels.CARD, False),
+    ],
+)
+def test_each_kind_of_device_has_its_pace(tmp_path, gpu, kind, name, layers, pace, guesses):
+    gpu(name)
+    with load(tiny.random_model(tmp_path / "m.gguf", kind), gpu_layers=layers) as (_, engine):
+        assert (engine.weights.pace, engine.weights.suits_guessing) == (pace, guesses)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma2", "lfm2"])
+def test_wide_decodes_give_nearly_the_same_logits(tmp_path, gpu, decodes, kind):
+    path = tiny.random_model(tmp_path / "m.gguf", kind, "F16")
+    with load(path) as (_, engine):
+        seen = scramble(engine, 0)
+    assert any(size > kernels.BLOCK and size % kernels.BLOCK for size in decodes)
+    for request, logits in seen:
+        assert np.abs(logits - fresh_logits(path, *request)).max() < 0.02 * logits.std()
+
+
+def test_a_card_goes_wide_and_its_cache_is_not_copied_once_grown(
+    random_path, gpu, decodes, monkeypatch
+):
+    copies, state = [], Context.state
+    monkeypatch.setattr(Context, "state", lambda c: copies.append(c.cells) or state(c))
+    with load(random_path) as (model, engine):
+        engine.tree.cells = 2048
+        cases = [f"{n}" for n in range(100, 1600)]
+        answers = list(
+            model.batch(cases, Sampler(temp=2, ignore_eos=True), seed=1, max_tokens=12, raw=True)
+        )
+        assert engine.tree.decoded > 3 * engine.tree._cache.context.cells
+    assert {len(each.result.ids) for each in answers} == {12}
+    assert np.median(decodes) > 100
+    assert len(copies) == len(set(copies))
+
+
+def test_several_runs_guess_only_where_rows_are_nearly_free(real_path, request, decodes):
+    counts = []
+    for _ in range(2):
+        with load(real_path) as (model, _):
+            prompts = [
+                model.prompt(f"{word} one two three four five" * 6, raw=True) for word in "ABC"
+            ]
+            decodes.clear()
+            counts.append(
+                (texts(model, [Run(p, Sampler(temp=0), 0, 24) for p in prompts]), len(decodes))
+            )
+        request.getfixturevalue("gpu")
+    (plain, on_cpu), (guessed, on_card) = counts
+    assert plain == guessed
+    assert on_card < on_cpu / 2 >= 12
+
+
+def test_text_that_a_constraint_forces_is_decoded_at_once(real_path, decodes):
+    shape, found = Constraint.regex("The answer to your question is [0-9] and no more"), []
+    for guess in (False, True):
+        with load(real_path, guess_ahead=guess) as (model, _):
+            decodes.clear()
+            *_, last = model.generate("2 + 2?", seed=1, constraint=shape)
+            found.append((list(last.result.ids), len(decodes)))
+    assert found[0][0] == found[1][0]
+    assert found[1][1] < found[0][1] / 2
+
+
+def test_a_batch_works_out_no_surprise_and_hardly_any_distribution(real, monkeypatch):
+    made, distribution = [], Row.distribution
+    monkeypatch.setattr(Row, "distribution", lambda *a: made.append(1) or distribution(*a))
+    (answer,) = real.batch([{"prompt": "Tell me a story.", "seed": 1}], max_tokens=40)
+    assert math.isnan(answer.result.surprise)
+    assert len(made) < 5
+    *_, last = real.generate("Tell me a story.", seed=1, max_tokens=40, candidates=1)
+    assert (last.result.text, len(made) >= 40) == (answer.result.text, True)
