@@ -61,7 +61,7 @@ def grid(text, temps, samples, tokens):
     return make_runs
 
 
-def _report(name, ours, theirs):
+def report(name, ours, theirs):
     row(name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.2f}×")
     return theirs / ours
 
@@ -71,13 +71,13 @@ def sweeps(bench):
     named = [(text, NAMED_TEMPS, samples, tokens) for text, samples, tokens in NAMED]
     varied = [(text, VARIED_TEMPS, 16, 32) for text in VARIED]
     for jobs in (named, varied):
-        ratios = [_report(job[0], *against_server(bench, grid(*job), 1)) for job in jobs]
+        ratios = [report(job[0], *against_server(bench, grid(*job), 1)) for job in jobs]
         row(
             f"**Geometric mean of these {len(jobs)}**", "", "", f"**{geometric_mean(ratios):.2f}×**"
         )
     text, _, tokens = NAMED[0]
     many = grid(text, NAMED_TEMPS, 256, tokens)
-    _report("The first again, with 256 samples", *against_server(bench, many, 1))
+    report("The first again, with 256 samples", *against_server(bench, many, 1))
 
 
 def _rendered(engine, text, **options):
@@ -94,13 +94,13 @@ def _against_loop(bench, ours, commands, rounds=None):
 def compare(bench):
     header("`compare`, 5 temperatures, 96 tokens", "dial", "Peer", "Speed")
     for text in (FOX, "Explain how tides work."):
-        _report(f"{text} `llama-server`", *against_server(bench, grid(text, COMPARE_TEMPS, 1, 96)))
+        report(f"{text} `llama-server`", *against_server(bench, grid(text, COMPARE_TEMPS, 1, 96)))
         if bench.llama_bin:
             with bench.engine() as engine:
                 prompt = _rendered(engine, text)
             five = [peers.completion(bench, prompt, 96, temp) for temp in COMPARE_TEMPS]
             ours = bench.dial("compare", "--seed", 0, "-n", 96, text)
-            _report(f"{text} Five `llama-completion`", *_against_loop(bench, ours, five))
+            report(f"{text} Five `llama-completion`", *_against_loop(bench, ours, five))
 
 
 def prompts(texts, tokens=24, temp=0.7, **options):
@@ -116,10 +116,10 @@ def real_size(bench):
     bench = replace(bench, path=models.large())
     header("Work", "dial", "`llama-server`", "Speed")
     for text in VARIED[::2]:
-        _report(f"`sweep`: {text}", *against_server(bench, grid(text, VARIED_TEMPS, 8, 24), 1))
+        report(f"`sweep`: {text}", *against_server(bench, grid(text, VARIED_TEMPS, 8, 24), 1))
     story = grid(FOX, COMPARE_TEMPS, 1, 64)
-    _report("`compare`: 5 temperatures", *against_server(bench, story, 1))
-    _report("`batch`: 32 prompts", *against_server(bench, prompts(PROMPTS[:32]), 1))
+    report("`compare`: 5 temperatures", *against_server(bench, story, 1))
+    report("`batch`: 32 prompts", *against_server(bench, prompts(PROMPTS[:32]), 1))
 
 
 def batch(bench):
@@ -127,7 +127,7 @@ def batch(bench):
 
     make_runs = prompts(PROMPTS, system=system)
     header("`batch`, 64 prompts, 24 tokens", "dial", "Peer", "Speed")
-    _report("`llama-server`", *against_server(bench, make_runs, 1))
+    report("`llama-server`", *against_server(bench, make_runs, 1))
     if bench.llama_bin:
         with bench.engine() as engine:
             loop = [
@@ -135,7 +135,7 @@ def batch(bench):
             ]
         lines = bench.file("prompts.txt", "\n".join(PROMPTS))
         ours = bench.dial("batch", lines, "--system", system, "-n", 24, "--seed", 1)
-        _report("a loop over `llama-completion`", *_against_loop(bench, ours, loop, 1))
+        report("a loop over `llama-completion`", *_against_loop(bench, ours, loop, 1))
 
 
 def flat(bench):

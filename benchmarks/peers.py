@@ -54,7 +54,7 @@ def post(url, body):
 
 
 @contextmanager
-def _serving(command, path, environment=lambda port: {}):
+def serving(command, path, environment=lambda port: {}):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, quiet = f"http://127.0.0.1:{port}", subprocess.DEVNULL
@@ -75,9 +75,7 @@ def _serving(command, path, environment=lambda port: {}):
         process.wait()
 
 
-@contextmanager
-def server(bench, settings):
-    """Yields a function that has the server write some runs, with every slot kept busy."""
+def llama_server(bench, settings):
     slots, options = settings
 
     def command(port):
@@ -85,7 +83,14 @@ def server(bench, settings):
         program += ["--cache-ram", 0, "--slot-save-path", bench.file("")]
         return [*program, "--host", "127.0.0.1", "--port", port, *options]
 
-    with _serving(command, "/health") as url, ThreadPoolExecutor(2 * slots) as pool:
+    return serving(command, "/health")
+
+
+@contextmanager
+def server(bench, settings):
+    """Yields a function that has the server write some runs, with every slot kept busy."""
+    slots, _ = settings
+    with llama_server(bench, settings) as url, ThreadPoolExecutor(2 * slots) as pool:
 
         def ask(run):
             sampler = {"temperature": run.sampler.temp, "top_p": run.sampler.top_p}
@@ -116,8 +121,9 @@ def ollama(bench):
         places = {"OLLAMA_MODELS": str(store), "HOME": str(store)}
         return places | {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
 
-    with _serving(lambda _: [bench.ollama, "serve"], "/", environment) as url:
-        modelfile = bench.file("Modelfile", f"FROM {bench.path}\n")
+    with serving(lambda _: [bench.ollama, "serve"], "/", environment) as url:
+        parameters = (f"PARAMETER {each}" for each in ("num_predict 8", f"num_thread {THREADS}"))
+        modelfile = bench.file("Modelfile", "\n".join([f"FROM {bench.path}", *parameters]))
         output(["env", f"OLLAMA_HOST={url}", bench.ollama, "create", "bench", "-f", modelfile])
 
         def ask(prompt, tokens):
@@ -128,4 +134,5 @@ def ollama(bench):
             )
 
         ask("Hello", 2)
+        ask.command = ["env", f"OLLAMA_HOST={url}", bench.ollama, "run", "bench"]
         yield ask

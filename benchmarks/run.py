@@ -12,6 +12,7 @@ import interfaces
 import many
 import models
 import sampling
+import serve
 import single
 import targets
 from bench import Bench
@@ -28,6 +29,8 @@ SECTIONS = {
     "compare": many.compare,
     "batch": many.batch,
     "flat": many.flat,
+    "serve": serve.against_peers,
+    "load": serve.under_load,
     "race": features.race,
     "guess": features.guessing,
     "cache": features.cache,

@@ -21,6 +21,7 @@ COMMANDS = (
     "explore",
     "chat",
     "batch",
+    "serve",
     "presets",
     "models",
 )

@@ -30,6 +30,7 @@ from dial.request.request import Content, Options, Request
 from dial.sampling import chain, grid
 from dial.sampling.sampler import Sampler
 from dial.sampling.settings import SETTINGS, SPELLINGS
+from dial.serving.worker import Worker
 from dial.studies import design
 from dial.studies.compare import Compare, Comparison
 from dial.studies.design import Design
@@ -256,11 +257,11 @@ class Model:
     def preset(self, found: Request | SweepReport) -> Preset:
         """A request on this model as a preset, or the best row of a sweep."""
         if isinstance(found, Request):
-            return _preset(found, self._loading)
+            return Preset.of(found, self._loading)
         if not (best := found.best):
             raise InputError("nothing passed, so there is no best setting to keep.")
         loading = self._other(best.model) if best.variant.model else self._loading
-        preset, judging = _preset(found.request_of(best), loading), found.design.judging
+        preset, judging = Preset.of(found.request_of(best), loading), found.design.judging
         return replace(preset, vote=judging.vote, extract=judging.extract) if best.votes else preset
 
     def bias_ids(self, sampler: Sampler) -> dict[int, float]:
@@ -273,6 +274,10 @@ class Model:
         """Let a chat or an exploration write with this model."""
         self._engine.check(work.request.sampler)
         work.attach(self._engine)
+
+    def worker(self) -> Worker:
+        """What a server hands its requests to."""
+        return Worker(self._engine)
 
     def cache(self, prompt: Asked, path: str | PathLike[str]) -> None:
         """Read a prompt through a file that keeps its KV cache, for this process and the next."""
@@ -381,10 +386,6 @@ class Model:
 def _run(engine: Engine, request: Request) -> Run:
     engine.check(request.sampler)
     return request.run(engine.prompter)
-
-
-def _preset(request: Request, loading: Loading) -> Preset:
-    return Preset.of(request, loading.lasting_name, loading.ctx, loading.chat_template)
 
 
 def _bench(engine: Engine, where: runner.Runner, request: Request, options: Options) -> Bench:

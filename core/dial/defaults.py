@@ -28,3 +28,7 @@ MAX_CHOICES = 10_000
 MAX_SCHEMA_DEPTH = 100
 MAX_SCHEMA_PROPERTIES = 2_000
 MAX_WORKBOOK_BYTES = 256 * 2**20  # unpacked
+MAX_ANSWERS = 128  # in one request to the server
+MAX_QUEUE = 1024  # answers that the server has yet to finish
+
+HOST, PORT = "127.0.0.1", 8421

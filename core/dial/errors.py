@@ -15,3 +15,11 @@ class ContextFull(InputError):
 
 class JobError(InputError):
     """A case has shown that the whole job is wrong, and not that case alone."""
+
+
+class Busy(DialError):
+    """The server cannot take this on now."""
+
+
+class Stopping(DialError):
+    """The server is shutting down."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dial import defaults, files
+from dial.engine.loading import Loading
 from dial.errors import InputError
 from dial.models import inspect, names
 from dial.request.presets import Preset
@@ -100,9 +101,9 @@ class ModelOptions:
             _fetch(name)
         return self.names()[1:]
 
-    def load(
+    def loading(
         self, usual: str = defaults.MODEL, first: bool = False, votes: bool = False
-    ) -> "Model":
+    ) -> Loading:
         """The last model that is named, as with any repeated option; or the `first`."""
         name, preset = self.names(usual)[0 if first else -1], self.preset or Preset()
         if (preset.vote or 1) > 1 and not votes:
@@ -110,32 +111,42 @@ class ModelOptions:
         template = files.read_file(self.chat_template) if self.chat_template else None
         if template is not None and not template.strip():
             raise InputError(f"the chat template {self.chat_template} is empty.")
-        path = _fetch(name)
-        # These bring NumPy and llama.cpp, which a usage error should not wait for.
-        from dial.engine.loading import Loading
-
-        loading = Loading(
+        return Loading(
             name,
-            path,
+            _fetch(name),
             ctx=self.ctx or preset.ctx,
             threads=self.threads,
             gpu_layers=self.gpu_layers,
             chat_template=template.removesuffix("\n") if template else preset.chat_template,
             guess_ahead=not self.no_guess,
         )
-        loaded = loading.load(meanwhile=partial(import_module, "dial.api"))
-        from dial.api import Model
-        from dial.engine.engine import Engine
 
-        model = Model(Engine(loading, loaded))
-        streams.notice_once(model.notes)
-        return model
+    def load(
+        self, usual: str = defaults.MODEL, first: bool = False, votes: bool = False
+    ) -> "Model":
+        return load(self.loading(usual, first, votes))
+
+
+def load(loading: Loading) -> "Model":
+    """This brings NumPy and llama.cpp, which a usage error should not wait for."""
+    loaded = loading.load(meanwhile=partial(import_module, "dial.api"))
+    from dial.api import Model
+    from dial.engine.engine import Engine
+
+    model = Model(Engine(loading, loaded))
+    streams.notice_once(model.notes)
+    return model
 
 
 def _fetch(name: str) -> Path:
     with downloads(name) as progress:
         inspect.check(path := names.resolve(name, progress))
     return path
+
+
+NoServer = Annotated[
+    bool, option("--no-server", help="Load the model here, even if `dial serve` has it loaded.")
+]
 
 
 def _needs_ray(address: str | None) -> str | None:

@@ -21,6 +21,7 @@ from dial_cli.terminal import streams
 
 if TYPE_CHECKING:
     from dial.api import Model
+    from dial.serving.remote import Remote
 
 Samples = Annotated[
     int,
@@ -70,23 +71,25 @@ class Grid:
     def __post_init__(self) -> None:
         self.size = len(grid.grid(Sampler(), self.axes, self.biases))  # which checks each
 
-    def samplers(self, model: "Model", base: Sampler | None = None) -> list[Sampler]:
+    def samplers(self, model: "Model | Remote", base: Sampler | None = None) -> list[Sampler]:
         base = self.preset or base or Sampler()
         if self.recommended:
             if settings := model.recommended():
                 base = base.but(**settings, temp_last=True)
             else:
-                streams.notice(f"{model.name} recommends no settings, so dial's own are used.")
+                streams.notice_once(
+                    [f"{model.name} recommends no settings, so dial's own are used."]
+                )
             if left := model.unapplied():
-                streams.notice(
-                    f"--recommended does not apply these of its parameters: {', '.join(left)}."
+                streams.notice_once(
+                    [f"--recommended does not apply these of its parameters: {', '.join(left)}."]
                 )
         base = base.but(**self.flags)
         samplers = grid.grid(base, self.axes, self.biases)
         model.check(samplers[0])
         return samplers
 
-    def applied(self, model: "Model", request: Request) -> Request:
+    def applied(self, model: "Model | Remote", request: Request) -> Request:
         """The request, with these settings laid over its own. The grid must be a single point."""
         (sampler,) = self.samplers(model, request.sampler)
         return request.but(sampler=sampler)

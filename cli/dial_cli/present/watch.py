@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 
 
 def watch(
-    steps: Iterable[Step], request: Request, display: Display, view: "RunView | None" = None
+    steps: Iterable[Step],
+    request: Request,
+    display: Display,
+    view: "RunView | None" = None,
+    served: bool = False,
 ) -> Result:
     """Follow one run to its end. A `view` that is given sees every step, live or not."""
     steps, written = _paced(steps, Pacer(display.pace)), partial(_written, format=display.format)
@@ -42,7 +46,7 @@ def watch(
     assert result
     if display.format is not Format.TEXT:
         event = {"event": "end"} if display.format is Format.JSONL else {}
-        streams.write_json(event | result.to_json())
+        streams.write_json(event | result.to_json() | ({"served": True} if served else {}))
     elif display.on_screen and not display.is_live:
         streams.notice(knobs.replay(request))
     if result.complete is False:
@@ -54,6 +58,16 @@ def watch(
     elif result.reasoning and not result.text:
         streams.notice("the model ended after its reasoning, with no answer.")
     return result
+
+
+def watch_requests(runs: Iterable[tuple[Request, Iterator[Step]]], display: Display) -> None:
+    """Follow the runs that a server picks out, each under its prompt."""
+    for request, steps in runs:
+        from dial_cli.present import live
+
+        view = views.RunView(request, display.candidates)
+        live.heading(request.question, display)
+        deque(live.one_run(_seen(steps, view), view, display, iter), maxlen=0)
 
 
 def _paced(steps: Iterable[Step], pacer: Pacer) -> Iterator[Step]:

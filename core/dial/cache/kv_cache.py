@@ -14,6 +14,7 @@ from dial.cache.prefix import Prefix
 from dial.llama.context import Context, State
 from dial.llama.weights import Weights
 
+RECENT = 2
 _KEEPER = 0
 _FEW = 4  # sequences cost memory and start-up time, so a single run gets a context with few
 
@@ -34,6 +35,8 @@ class KVCache:
         self._make_context, self._weights = make_context, weights
         self.most = weights.pace.sequences
         """How many sequences it may have."""
+        self.recent = RECENT
+        """How many of the latest sequences are worth keeping, though nothing needs them yet."""
         self._ends: dict[Prefix, Sequence] = {}
         self._clock = itertools.count(1)
         self._context: Context | None = None
@@ -156,7 +159,7 @@ class KVCache:
         """The needed sequences, then the valued and the latest while their cells fit `budget`."""
         kept = set(needed)
         cells = _cells(kept)
-        latest = sorted(self._all, key=lambda each: each.last_used)[-2:]
+        latest = sorted(self._all, key=lambda each: -each.last_used)[: self.recent]
         for each in (*valued, *latest):
             if len(cells) + len(more := set(each.cells) - cells) <= budget:
                 kept.add(each)
@@ -189,7 +192,11 @@ class KVCache:
             self.context.share(_KEEPER, self._all[0].id)
 
     def _sequences_for(self, branches: int) -> int:
-        return _FEW if branches <= 1 else min(self.most, 32 if branches <= 8 else self.most)
+        return (
+            _FEW
+            if branches <= 1 and self.recent < _FEW
+            else min(self.most, 32 if branches <= 8 else self.most)
+        )
 
     def _keep(self, sequence: Sequence) -> None:
         if sequence.path:

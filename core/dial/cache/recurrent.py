@@ -60,7 +60,9 @@ class RecurrentCache(KVCache):
         return any(goal.parent is start and goal not in served for goal in goals)
 
     def _sequences_for(self, branches: int) -> int:
-        return _FEW if branches <= 1 else super()._sequences_for(4 * branches)
+        return (
+            _FEW if branches <= 1 and self.recent < _FEW else super()._sequences_for(4 * branches)
+        )
 
     def _keep(self, sequence: Sequence) -> None:
         """Its logits vary with its neighbours anyway, so the cells' order is not worth a keeper."""

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from dial.cache.kv_cache import KVCache
+from dial.cache.kv_cache import RECENT, KVCache
 from dial.cache.prefix import Prefix
 from dial.cache.recurrent import RecurrentCache
 from dial.cache.window import WindowCache
@@ -31,7 +31,8 @@ Chain = list[Prefix]
 
 class PrefixTree:
     def __init__(self, weights: Weights, vocabulary: Vocabulary, threads: int) -> None:
-        self._cache = _cache_for(weights, vocabulary, threads)
+        self._fresh_cache = partial(_cache_for, weights, vocabulary, threads)
+        self._cache = self._fresh_cache()
         self._weights, self.pace = weights, weights.pace
         self.cells = min(4 * _CELLS, max(_CELLS, _BYTES // max(1, weights.bytes_per_token)))
         """How many tokens several runs may hold between them."""
@@ -232,6 +233,12 @@ class PrefixTree:
             prefix, logits = self._unread.popleft()
             self._unread.append((prefix, logits.copy()))
         self._unread = deque()
+
+    def start_afresh(self, recent: int = RECENT) -> None:
+        """Forget everything. From now on, keep so many finished texts in case they go on."""
+        self.close()
+        self._cache = self._fresh_cache()
+        self._cache.recent = recent
 
     def close(self) -> None:
         self._rescue_unread()

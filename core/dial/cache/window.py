@@ -30,6 +30,7 @@ class WindowCache(KVCache):
         wide, only = KVCache(self._make_context, self._weights), self._only
         state = self.context.state() if only.path else None
         self.close()
+        wide.recent = self.recent
         if state is not None:
             wide.take_over(only, state, branches)
         return wide

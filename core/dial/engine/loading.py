@@ -4,17 +4,19 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dial import defaults
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.llama.weights import Weights
 from dial.models import inspect, ollama
+
+if TYPE_CHECKING:
+    from dial.llama.weights import Weights
 
 
 class Loaded(NamedTuple):
-    weights: Weights
+    weights: "Weights"
     threads: int
 
 
@@ -53,21 +55,20 @@ class Loading:
 
     def load(self, meanwhile: Callable[[], object] = lambda: None) -> Loaded:
         """llama.cpp reads the file without the GIL, so other slow work can hide behind that."""
+        # NumPy and llama.cpp come first, and are not imported where a server does the work.
+        from dial.llama.weights import Weights
+
         with ThreadPoolExecutor(max_workers=1) as pool:
             other = pool.submit(meanwhile)
             cores = pool.submit(lambda: self.threads or _available_cores())
-            weights = _weights(self)
+            try:
+                weights = Weights(self.path, self.gpu_layers, self.ctx)
+            except InputError as error:
+                if self.name.startswith("ollama:") and "llama.cpp cannot load" in str(error):
+                    raise InputError(f"{str(error).rstrip('.')}. {ollama.ADVICE}") from error
+                raise
         other.result()
         return Loaded(weights, cores.result())
-
-
-def _weights(loading: Loading) -> Weights:
-    try:
-        return Weights(loading.path, loading.gpu_layers, loading.ctx)
-    except InputError as error:
-        if loading.name.startswith("ollama:") and "llama.cpp cannot load" in str(error):
-            raise InputError(f"{str(error).rstrip('.')}. {ollama.ADVICE}") from error
-        raise
 
 
 def _available_cores() -> int:

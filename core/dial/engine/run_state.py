@@ -47,6 +47,8 @@ class RunState:
         self.history = array("i", run.prompt.tokens)
         self.stream = TextStream(run.stop, splitter)
         self.position = 0
+        self.candidates: int | None = None
+        """The size of the table that the scheduler asks for."""
         self.finish: Finish | None = None
         if self._shape and not lead.reasons:
             self._begin_answer(self._shape.prefill)

@@ -53,9 +53,14 @@ class Scheduler:
         state = RunState(self._language, run, self._tree.reading(run.prompt), next(self._numbers))
         if state.finish or state.room <= 0:
             raise InputError("the run has no room for a token, or what is `written` ends it.")
+        state.candidates = self._candidates
         self._live[state.number] = state
         self._groups.setdefault(state.prefix, []).append(state)
         return state.number
+
+    def show(self, number: int, candidates: int | None) -> None:
+        """Give this run's steps a table of their own size, or none."""
+        self._live[number].candidates = candidates
 
     def cancel(self, number: int) -> None:
         """Forget a run. It costs nothing more, and yields no further step."""
@@ -144,7 +149,7 @@ class Scheduler:
 
     def _roll(self, state: RunState, row: Row) -> Step | Failure:
         try:
-            step = state.step(row, self._candidates)
+            step = state.step(row, state.candidates)
         except DialError as error:
             return Failure(state.number, error)
         if not state.finish:

@@ -50,6 +50,4 @@ class Case:
 
     @property
     def question(self) -> str:
-        """The prompt, or its last message."""
-        prompt = self.checked().prompt
-        return prompt if isinstance(prompt, str) else prompt[-1]["content"]
+        return self.checked().question

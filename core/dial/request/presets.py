@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from dial import files, jsonio
+from dial.engine.loading import Loading
 from dial.engine.run import stop_strings
 from dial.errors import InputError
 from dial.jsonio import Json
@@ -36,13 +37,17 @@ class Preset:
     extract: str | None = None
 
     @staticmethod
-    def of(
-        request: Request, model: str, ctx: int | None = None, chat_template: str | None = None
-    ) -> "Preset":
+    def of(request: Request, loading: Loading) -> "Preset":
         options = {
             name: value for name in Options.__annotations__ if (value := getattr(request, name))
         }
-        return Preset(request.sampler, cast(Options, options), model, ctx, chat_template)
+        return Preset(
+            request.sampler,
+            cast(Options, options),
+            loading.lasting_name,
+            loading.ctx,
+            loading.chat_template,
+        )
 
     @staticmethod
     def load(name: str | PathLike[str]) -> "Preset":

@@ -44,8 +44,13 @@ class Reader:
         same_settings: bool = False,
         literal: Mapping[str, str | None] | None = None,
         gold: str | None = None,
+        strict: bool = False,
     ) -> None:
-        """`literal` holds options, by name, in which a `{field}` would not be filled."""
+        """`literal` holds options, by name, in which a `{field}` would not be filled.
+
+        If `strict`, no field may ride along.
+        """
+        self._strict = strict
         self._base, self._same_settings = base, same_settings
         self._keep = set(map(key_of, keep))
         self._literal = {"--system": base.system, "--prefill": base.prefill, **(literal or {})}
@@ -97,7 +102,8 @@ class Reader:
             raise JobError(f"--keep {name}: no case has that field. {listed(self._first)}")
 
     def _read(self, case: Case, known: Json | None = None, sheet: Sheet | None = None) -> Case:
-        self._check_job(case.fields)
+        if not self._strict:
+            self._check_job(case.fields)
         try:
             fields = case.fields
             if sheet:
@@ -113,7 +119,7 @@ class Reader:
                     case = replace(case, notes=(*case.notes, note))
                 fields = from_cells(fields, sheet.semicolons)
             case = replace(case, id=_id(fields, case.id))
-            known = known or understood(fields, self._data, self._keep)
+            known = known or understood(fields, self._data, self._keep, self._strict)
             if self._gold is not None:
                 case = replace(
                     case,

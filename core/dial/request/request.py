@@ -62,6 +62,11 @@ class Request:
         seed = self.seed if seed is None else seed
         return replace(self, seed=seed, sampler=sampler or self.sampler, **changes)
 
+    @property
+    def question(self) -> str:
+        """The prompt, or its last message."""
+        return self.prompt if isinstance(self.prompt, str) else self.prompt[-1]["content"]
+
     def tokenised(self, prompter: Prompter, heal: bool = True) -> Prompt:
         return prompter.prompt(
             self.prompt,

@@ -1,0 +1,92 @@
+import os
+import signal
+from contextlib import ExitStack, closing
+from functools import partial
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dial import defaults
+from dial.request.request import Request
+from dial.serving import access
+from dial.serving.log import Log
+from dial_cli.options.model import ModelOptions
+from dial_cli.options.output import Candidates, Display, Live, Quiet
+from dial_cli.options.request import Given
+from dial_cli.options.sampling import Sampling
+from dial_cli.present.watch import watch_requests
+from dial_cli.terminal import streams
+
+option = partial(typer.Option, rich_help_panel="Serving")
+Host = Annotated[str, option("--host", metavar="ADDRESS", help="Any but loopback needs --api-key.")]
+Port = Annotated[int, option("--port", min=0, max=65535, metavar="N", help="0 takes a free one.")]
+Key = Annotated[
+    str | None,
+    option("--api-key", metavar="KEY", help="Clients must send it.", show_default="$DIAL_API_KEY"),
+]
+Origins = Annotated[
+    list[str] | None,
+    option("--allow-origin", metavar="URL", help="Let this site's pages call. Repeatable."),
+]
+LogFile = Annotated[
+    Path | None,
+    option("--log", metavar="FILE", help="Append each request, for `sweep --prompts` and `batch`."),
+]
+
+
+def serve(
+    *,
+    host: Host = defaults.HOST,
+    port: Port = defaults.PORT,
+    api_key: Key = None,
+    allow_origin: Origins = None,
+    log: LogFile = None,
+    sampling: Sampling,
+    given: Given,
+    live: Live = None,
+    candidates: Candidates = defaults.CANDIDATES,
+    quiet: Quiet = False,
+    model_options: ModelOptions,
+) -> None:
+    """Keep the model loaded, for applications that speak OpenAI's protocol and for `generate`.
+
+    A request's own settings win over those given here.
+    """
+    grid, origins = sampling.single(), [*map(access.checked_origin, allow_origin or ())]
+    key = access.checked_key(os.environ.get("DIAL_API_KEY") or None if api_key is None else api_key)
+    with ExitStack() as stack:
+        listener = stack.enter_context(access.listen(host, port, key))
+        address, port = listener.getsockname()[:2]
+        kept = stack.enter_context(closing(Log(log, _complain))) if log else None
+        model = stack.enter_context(model_options.load())
+        base = grid.applied(model, Request().but(**given))
+        from dial.serving import local, web
+
+        worker = model.worker()
+        rules = access.Access(ip_address(address).is_loopback, key, origins)
+        stack.enter_context(web.serving(web.application(worker, base, rules, kept), listener))
+        greeting = {
+            "notes": model.notes,
+            "has_chat_template": model.has_chat_template,
+            "recommended": model.recommended(),
+            "unapplied": model.unapplied(),
+        }
+        if not stack.enter_context(local.serving(worker, greeting)):
+            streams.notice("`dial generate` will not use this server: its socket is not to be had.")
+        stack.callback(worker.stop)
+        signal.signal(signal.SIGTERM, _end)
+        place = f"[{address}]" if ":" in address else address
+        streams.notice(f"serving {model.name} at http://{place}:{port}/v1")
+        display = Display(live=live, candidates=candidates, quiet=quiet)
+        watch_requests(worker.work(display.table_size), display)
+
+
+def _complain(message: str) -> None:
+    streams.notice_once([message])
+
+
+def _end(*_: object) -> None:
+    """To be told to stop is a server's usual end."""
+    raise SystemExit(0)

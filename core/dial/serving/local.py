@@ -1,0 +1,71 @@
+"""The server's side of the socket that `generate` uses. `remote.py` has the messages."""
+
+import json
+import selectors
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+
+from dial.errors import DialError, InputError
+from dial.jsonio import Json
+from dial.request.request import Request
+from dial.serving import remote
+from dial.serving.worker import Delivery, Job, Worker
+
+
+@contextmanager
+def serving(worker: Worker, greeting: Json) -> Iterator[bool]:
+    """Yields whether `generate` can reach this server. Another may have the socket already."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with suppress(OSError, ValueError, LookupError, TypeError, DialError):
+                _answer(self.request, worker, greeting)
+
+    server = None
+    with suppress(OSError, AttributeError):  # Windows has no such sockets
+        remote.folder().mkdir(mode=0o700, exist_ok=True)
+        with remote.connect(worker.loading) as other:
+            place = None if other else remote.address(worker.loading)
+        if place:
+            place.unlink(missing_ok=True)
+            server = socketserver.ThreadingUnixStreamServer(str(place), Handler)
+            server.daemon_threads = True
+            server.socket.listen(128)
+            place.chmod(0o600)
+    if not server or not place:
+        yield False
+        return
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield True
+        finally:
+            place.unlink(missing_ok=True)
+            server.shutdown()
+
+
+def _answer(connection: socket.socket, worker: Worker, greeting: Json) -> None:
+    connection.sendall(remote.line_of(greeting))
+    with connection.makefile("rb") as lines:
+        body = json.loads(lines.readline())
+    deliveries: SimpleQueue[Delivery] = SimpleQueue()
+    request = Request.from_json(body, body["prompt"])
+    job = Job([request], deliveries.put, candidates=body["candidates"], private=True)
+    worker.submit(job)
+    leaving = selectors.PollSelector()  # a client sends nothing more, so only that can be read
+    leaving.register(connection, selectors.EVENT_READ)
+    try:
+        while not leaving.select(0):
+            with suppress(Empty):
+                delivery = deliveries.get(timeout=0.1)
+                if isinstance(delivery, DialError):
+                    failure = {"error": str(delivery), "input": isinstance(delivery, InputError)}
+                    return connection.sendall(remote.line_of(failure))
+                for message in [*map(remote.packed, delivery)] or [{"accepted": True}]:
+                    connection.sendall(remote.line_of(message))
+    finally:
+        job.cancelled = True

@@ -1,0 +1,134 @@
+"""`generate`'s side of the socket of a server that has its model loaded. It imports little.
+
+Each message is a line of JSON: the server's greeting, the request, an acceptance, and the steps.
+"""
+
+import hashlib
+import json
+import os
+import socket
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from dial.engine.loading import Loading
+from dial.engine.run import Candidate, Result, Step, Table
+from dial.errors import DialError, InputError
+from dial.jsonio import Json
+from dial.request.request import Request
+from dial.sampling.sampler import Sampler
+from dial.version import __version__
+
+_PATIENCE = 1.0  # seconds, for a server to show that it is alive and free
+
+
+def folder() -> Path:
+    return Path(tempfile.gettempdir(), f"dial-{os.getuid()}")
+
+
+def address(loading: Loading) -> Path | None:
+    """Its name stands for all that decides a text. None if there is no private place for it."""
+    if not hasattr(socket, "AF_UNIX"):
+        return None
+    path, name = loading.path.resolve(), loading.name if loading.name.startswith("ollama:") else ""
+    found = path.stat()
+    facts = replace(loading, name=name, path=path), found.st_size, found.st_mtime_ns
+    text = ascii((__version__, *facts, os.environ.get("SOURCE_DATE_EPOCH")))
+    with suppress(FileNotFoundError):
+        held = folder().lstat()
+        if not stat.S_ISDIR(held.st_mode) or held.st_uid != os.getuid() or held.st_mode & 0o077:
+            return None
+        return folder() / hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
+    return None
+
+
+@contextmanager
+def connect(loading: Loading) -> Iterator["Remote | None"]:
+    """None if no such server answers."""
+    if not (place := address(loading)):
+        yield None
+        return
+    with socket.socket(socket.AF_UNIX) as connection:
+        remote = None
+        with suppress(OSError, ValueError):
+            connection.settimeout(_PATIENCE)
+            connection.connect(str(place))
+            remote = Remote(connection, loading.name)
+        try:
+            yield remote
+        finally:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class Remote:
+    """As much of a `Model` as `generate` needs, for one request."""
+
+    def __init__(self, connection: socket.socket, name: str) -> None:
+        self._connection, self._lines, self.name = connection, connection.makefile("rb"), name
+        self._greeting = self._receive()
+        self.notes: list[str] = self._greeting["notes"]
+        self.has_chat_template: bool = self._greeting["has_chat_template"]
+
+    def recommended(self) -> dict[str, float]:
+        return dict(self._greeting["recommended"])
+
+    def unapplied(self) -> list[str]:
+        return list(self._greeting["unapplied"])
+
+    def check(self, sampler: Sampler) -> Sampler:
+        """The server checks it, with the rest of the request."""
+        return sampler
+
+    def generate(self, request: Request, candidates: int | None) -> Iterator[Step] | None:
+        """None if the server will not take it at once.
+
+        Run here, a bad request says what is wrong.
+        """
+        body = request.to_json() | {"prompt": request.prompt, "candidates": candidates}
+        with suppress(OSError, ValueError):
+            self._connection.sendall(line_of(body))
+            if self._receive().get("accepted"):
+                self._connection.settimeout(None)
+                return self._steps(request)
+        return None
+
+    def _steps(self, request: Request) -> Iterator[Step]:
+        while True:
+            try:
+                body = self._receive()
+            except (OSError, ValueError) as error:
+                raise DialError("the server ended in the middle of the answer.") from error
+            if "error" in body:
+                raise (InputError if body["input"] else DialError)(body["error"])
+            step = _step(body, request.sampler, self.name)
+            yield step
+            if step.result:
+                return
+
+    def _receive(self) -> Json:
+        return dict(json.loads(self._lines.readline()))
+
+
+def line_of(body: Json) -> bytes:
+    return f"{json.dumps(body, default=list)}\n".encode()
+
+
+def packed(step: Step) -> Json:
+    body = asdict(step)
+    if step.result:
+        del body["result"]["sampler"], body["result"]["model"]
+    return body
+
+
+def _step(body: Json, sampler: Sampler, model: str) -> Step:
+    if table := body["table"]:
+        table |= {name: Candidate(**table[name]) for name in ("chosen", "favourite")}
+        table["candidates"] = tuple(Candidate(**each) for each in table["candidates"])
+        body["table"] = Table(**table)
+    if result := body["result"]:
+        body["result"] = Result(**result, sampler=sampler, model=model)
+    return Step(**body)

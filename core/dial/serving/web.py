@@ -1,0 +1,204 @@
+"""OpenAI's routes, on Starlette and uvicorn. Only `dial serve` imports this."""
+
+import asyncio
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as Call
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from dial import defaults, jsonio
+from dial.engine.run import Step
+from dial.errors import DialError, InputError
+from dial.jsonio import Json
+from dial.request.request import Request
+from dial.serving import orders, replies
+from dial.serving.access import Access
+from dial.serving.log import Log
+from dial.serving.replies import Reply
+from dial.serving.worker import Delivery, Job, Worker
+
+
+@contextmanager
+def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    """Take calls on another thread while the block runs."""
+    config = uvicorn.Config(
+        app,
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=2,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def application(worker: Worker, base: Request, access: Access, log: Log | None) -> ASGIApp:
+    model = {
+        "id": worker.loading.name,
+        "object": "model",
+        "created": int(time.time()),
+        "owned_by": "dial",
+    }
+
+    async def complete(call: Call, chat: bool) -> ASGIApp:
+        order = await run_in_threadpool(_order, await _body(call), chat, base)
+        return _Answer(worker, order, log)
+
+    def fixed(path: str, body: Json) -> Route:
+        async def answer(_: Call) -> Response:
+            return _json(body)
+
+        return Route(path, answer)
+
+    routes = [
+        Route("/v1/chat/completions", partial(complete, chat=True), methods=["POST"]),
+        Route("/v1/completions", partial(complete, chat=False), methods=["POST"]),
+        fixed("/v1/models", {"object": "list", "data": [model]}),
+        fixed("/v1/models/{name:path}", model),
+        fixed("/health", {"status": "ok"}),
+    ]
+    handlers = dict.fromkeys((DialError, HTTPException, ClientDisconnect), _refuse)
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    return _guarded(app, access)
+
+
+def _guarded(app: ASGIApp, access: Access) -> ASGIApp:
+    async def keyed(scope: Scope, receive: Receive, send: Send) -> None:
+        problem = scope["path"] != "/health" and access.wrong_key(Headers(scope=scope))
+        await (_json(replies.refusal(401, problem), 401) if problem else app)(scope, receive, send)
+
+    inner = CORSMiddleware(  # it answers a preflight, which carries no key
+        keyed, allow_origin_regex=access.origin_pattern, allow_methods=["*"], allow_headers=["*"]
+    )
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        problem = access.foreign(Headers(scope=scope))
+        await (_json(replies.refusal(403, problem), 403) if problem else inner)(
+            scope, receive, send
+        )
+
+    return guarded
+
+
+async def _body(call: Call) -> bytes:
+    body, declared = bytearray(), int(call.headers.get("content-length", 0))
+    if declared <= defaults.MAX_TEXT_BYTES:
+        async for chunk in call.stream():
+            body += chunk
+            if len(body) > defaults.MAX_TEXT_BYTES:
+                break
+        else:
+            return bytes(body)
+    raise HTTPException(
+        413, f"the body is over the limit of {defaults.MAX_TEXT_BYTES // 2**20} MiB."
+    )
+
+
+def _order(body: bytes, chat: bool, base: Request) -> orders.Order:
+    try:
+        text = body.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError("the body is not UTF-8.") from error
+    return orders.read(jsonio.loads(text, "the body"), chat, base)
+
+
+async def _refuse(call: Call, error: Exception) -> Response:
+    if isinstance(error, DialError):
+        status, body = replies.failure(error)
+        return _json(body, status)
+    if not isinstance(error, HTTPException):
+        return Response(status_code=400)  # nobody is left to read it
+    message = error.detail
+    if error.status_code in (404, 405):
+        message = (
+            f"dial does not serve {call.method} {call.url.path}. It has POST /v1/chat/completions "
+            "and /v1/completions, and GET /v1/models and /health."
+        )
+    return _json(replies.refusal(error.status_code, message), error.status_code)
+
+
+def _json(body: Json, status: int = 200) -> Response:
+    headers = {"Retry-After": "1"} if status == 429 else None
+    return Response(jsonio.dumps(body), status, headers, "application/json")
+
+
+class _Answer:
+    """The response to one order. If its client leaves, the job is cancelled."""
+
+    def __init__(self, worker: Worker, order: orders.Order, log: Log | None) -> None:
+        self._worker, self._order, self._log = worker, order, log
+        self._reply = reply = Reply(order, worker.loading.name, worker.vocabulary)
+        self._deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        streamed = order.stream or order.logprobs is not None
+        self._job = Job(order.requests, self._deliver, order.samples, reply.candidates, streamed)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._worker.submit(self._job)
+        watcher = asyncio.create_task(self._until_left(receive))
+        try:
+            await self._next()  # a request that is refused gets its status, and not a stream
+            self._record()
+            if self._order.stream:
+                headers = {"Cache-Control": "no-cache"}
+                stream = StreamingResponse(self._events(), 200, headers, "text/event-stream")
+                return await stream.stream_response(send)
+            while not self._reply.finished:
+                for step in await self._next():
+                    self._reply.add(step)
+            return await _json(self._reply.whole())(scope, receive, send)
+        finally:
+            self._job.cancelled = True
+            watcher.cancel()
+
+    def _deliver(self, delivery: Delivery) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._deliveries.put_nowait, delivery)
+
+    async def _next(self) -> list[Step]:
+        if isinstance(delivery := await self._deliveries.get(), DialError):
+            raise delivery
+        return delivery
+
+    async def _until_left(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self._job.cancelled = True
+        self._deliveries.put_nowait(DialError("the client has left."))
+
+    def _record(self) -> None:
+        if not self._log:
+            return
+        for number, case in enumerate(self._order.cases):
+            self._log.add({"id": self._reply.id + (f"-{number}" if number else "")} | case)
+
+    async def _events(self) -> AsyncIterator[str]:
+        try:
+            while not self._reply.finished:
+                steps = await self._next()
+                chunks = (chunk for step in steps for chunk in self._reply.chunks(step))
+                yield "".join(f"data: {jsonio.dumps(chunk)}\n\n" for chunk in chunks)
+        except DialError as error:
+            yield f"data: {jsonio.dumps(replies.failure(error)[1])}\n\n"
+        yield "data: [DONE]\n\n"
