@@ -1,6 +1,7 @@
 """`dial serve`, through the official client and through bare HTTP, on loopback."""
 
 import http.client
+import itertools
 import json
 import math
 import re
@@ -118,7 +119,8 @@ def test_a_stream_stops_limits_and_completions(endless):
         assert ours[0].delta.role == "assistant"
         assert [each.finish_reason for each in ours] == [None] * 4 + ["length"]
         assert server.chat().usage.completion_tokens == 7
-        (stopped,) = server.chat(stop=" di", max_tokens=99).choices
+        (stopped,) = server.chat(stop=" di", max_tokens=99, logprobs=True).choices
+        assert "".join(each.token for each in stopped.logprobs.content) == stopped.message.content
         assert (stopped.finish_reason, stopped.message.content.replace(" la", "")) == ("stop", "")
         (varied,) = server.chat(frequency_penalty=2, temperature=0, max_tokens=6).choices
         assert varied.message.content.count("la") == 3
@@ -181,6 +183,23 @@ def test_what_cannot_be_done_is_refused_by_name(coin, tmp_path):
         assert server.call(None, Content_Length=str(2**24 + 1))[0] == 413
         assert server.call(iter([b" " * 2**23, b" " * 2**23, b"{}"]))[0] == 413
         assert server.chat().choices[0].message.content in ("heads", "tails")
+
+
+def test_no_value_in_any_field_is_the_servers_fault(coin):
+    names = """messages prompt n seed stop max_tokens temperature top_k logprobs top_logprobs
+        logit_bias bias response_format stream stream_options reasoning_effort think raw system
+        prefill regex grammar choice schema id expect options chat_template_kwargs dry"""
+    values = [True, -5, 2**70, 1.5, math.nan, "", "\ud800", "a\0", [], [[]], ["\ud800"], [None], {}]
+    values += [{"1": []}, {"1": math.inf}, {"type": []}, {"type": "json_schema"}, [{"role": []}]]
+    values += [[{"role": "user", "content": each}] for each in (None, 5, [5], [{"type": "text"}])]
+    with serving(coin, "-n", 2) as server:
+        for name, value in itertools.product(names.split(), values):
+            plain = json.dumps({"prompt": "a\n", name: value})
+            for status, text, _ in (
+                server.call({name: value}),
+                server.call(plain, "/v1/completions"),
+            ):
+                assert status in (200, 400), (name, value, text)
 
 
 def test_another_sites_page_cannot_reach_it(coin):

@@ -46,11 +46,8 @@ def generate(
     loading = model_options.loading()
     candidates = display.candidates if export else display.table_size
     with ExitStack() as stack:
-        served = (
-            None
-            if no_server or source.cache
-            else _served(stack, loading, grid, request, candidates)
-        )
+        by_itself = no_server or source.cache
+        served = None if by_itself else _served(stack, loading, grid, request, candidates)
         if not (begun := served):
             model = stack.enter_context(load(loading))
             request = grid.applied(model, request)

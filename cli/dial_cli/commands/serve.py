@@ -18,6 +18,7 @@ from dial_cli.options.request import Given
 from dial_cli.options.sampling import Sampling
 from dial_cli.present.watch import watch_requests
 from dial_cli.terminal import streams
+from dial_cli.views import knobs
 
 option = partial(typer.Option, rich_help_panel="Serving")
 Host = Annotated[str, option("--host", metavar="ADDRESS", help="Any but loopback needs --api-key.")]
@@ -79,6 +80,10 @@ def serve(
         signal.signal(signal.SIGTERM, _end)
         place = f"[{address}]" if ":" in address else address
         streams.notice(f"serving {model.name} at http://{place}:{port}/v1")
+        limit = (
+            "no limit" if base.max_tokens == defaults.NO_LIMIT else f"{base.max_tokens:,} tokens"
+        )
+        streams.notice(f"unless a request says otherwise: {knobs.settings(base.sampler)} · {limit}")
         display = Display(live=live, candidates=candidates, quiet=quiet)
         watch_requests(worker.work(display.table_size), display)
 

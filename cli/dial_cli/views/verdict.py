@@ -16,9 +16,11 @@ _NAMED = 6
 
 def verdict(report: SweepReport, name: Namer) -> Iterator[Text]:
     if report.truncated > 0.5:
+        own = any("max_tokens" in case.own for case in report.design.cases)
+        limit = "the cases' own max_tokens, which -n leaves alone" if own else "-n"
         yield Text(
             f"Most samples ({report.truncated:.0%}) were truncated by the token limit, so this "
-            "measures unfinished answers. Raise -n.",
+            f"measures unfinished answers. Raise {limit}.",
             BOLD,
         )
     yield from _winner(report, name) if report.judged else _landmarks(report, name)

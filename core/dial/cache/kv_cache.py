@@ -192,11 +192,9 @@ class KVCache:
             self.context.share(_KEEPER, self._all[0].id)
 
     def _sequences_for(self, branches: int) -> int:
-        return (
-            _FEW
-            if branches <= 1 and self.recent < _FEW
-            else min(self.most, 32 if branches <= 8 else self.most)
-        )
+        if branches <= 1 and self.recent < _FEW:
+            return _FEW
+        return min(self.most, 32) if branches <= 8 else self.most
 
     def _keep(self, sequence: Sequence) -> None:
         if sequence.path:

@@ -76,8 +76,8 @@ _HINTS = {
     "n": "`dial compare --samples` writes several answers.",
 }
 _HARMLESS = """stream stream_options user metadata store service_tier safety_identifier
-    prompt_cache_key prompt_cache_retention parallel_tool_calls cache_prompt keep_alive
-    num_ctx num_batch num_thread num_gpu use_mmap mirostat_tau mirostat_eta"""
+    prompt_cache_key prompt_cache_options prompt_cache_retention parallel_tool_calls cache_prompt
+    keep_alive num_ctx num_batch num_thread num_gpu use_mmap mirostat_tau mirostat_eta"""
 """They change nothing that is written."""
 
 

@@ -1,9 +1,10 @@
 """A request in OpenAI's protocol. What is not the protocol's own goes through the one reader."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
-from dial import defaults
+from dial import defaults, files
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.request.reader import Reader
@@ -13,7 +14,7 @@ from dial.sampling.settings import Settings
 
 _MAX_LOGPROBS = 20
 _EFFORTS = {"none": False, "minimal": False} | dict.fromkeys(
-    ("low", "medium", "high", "xhigh"), True
+    ("low", "medium", "high", "xhigh", "max"), True
 )
 
 
@@ -36,6 +37,7 @@ def read(body: object, chat: bool, base: Request) -> Order:
     """The body's own settings win over those of `base`."""
     if not isinstance(body, dict):
         raise InputError("the body must be a JSON object.")
+    files.encodable(json.dumps(body, ensure_ascii=False), "the body")
     fields = {name: value for name, value in body.items() if value is not None and name != "model"}
     samples = _whole(fields, "n", 1, defaults.MAX_ANSWERS) or 1
     stream, options = _switch(fields, "stream"), fields.pop("stream_options", {})
@@ -45,7 +47,7 @@ def read(body: object, chat: bool, base: Request) -> Order:
     _translate(fields)
     cases = [fields] if chat else _each_prompt(fields)
     if chat and not isinstance(fields.get("messages"), list):
-        raise InputError('it needs "messages", as a list.')
+        raise InputError('the request needs "messages", as a list.')
     if len(cases) * samples > defaults.MAX_ANSWERS:
         raise InputError(f"that is more than the limit of {defaults.MAX_ANSWERS} answers.")
     base = base if chat else base.but(system=None, think=False)
@@ -60,7 +62,9 @@ def _each_prompt(fields: Json) -> list[Json]:
     prompts = fields.get("prompt")
     prompts = [prompts] if isinstance(prompts, str) else prompts
     if not isinstance(prompts, list) or not prompts or not all(isinstance(p, str) for p in prompts):
-        raise InputError('it needs a "prompt": text, or a list of texts. Token ids are not taken.')
+        raise InputError(
+            'the request needs a "prompt": text or a list of texts, and not token ids.'
+        )
     return [{"raw": True} | fields | {"prompt": p} for p in prompts[: defaults.MAX_ANSWERS + 1]]
 
 

@@ -60,8 +60,8 @@ def connect(loading: Loading) -> Iterator["Remote | None"]:
         try:
             yield remote
         finally:
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+            if remote:
+                remote.close()
 
 
 class Remote:
@@ -94,7 +94,12 @@ class Remote:
             if self._receive().get("accepted"):
                 self._connection.settimeout(None)
                 return self._steps(request)
+        self.close()  # or the server might yet write it, for nobody
         return None
+
+    def close(self) -> None:
+        self._lines.close()
+        self._connection.close()
 
     def _steps(self, request: Request) -> Iterator[Step]:
         while True:

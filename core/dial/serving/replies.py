@@ -108,11 +108,15 @@ class Reply:
         return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
     def _weighed(self, steps: Sequence[Step]) -> list[Step]:
-        """Those that get a logprob: the answer's, without its end token."""
+        """Those that get a logprob: the answer's, without the token that ended or stopped it."""
         if self._order.logprobs is None:
             return []
-        size, is_end = self._vocabulary.size, self._vocabulary.is_end
-        return [s for s in steps if not s.reasoning and not (s.id < size and is_end(s.id))]
+        return [each for each in steps if not each.reasoning and not self._only_ends(each)]
+
+    def _only_ends(self, step: Step) -> bool:
+        if step.result and step.result.finish == "stop":
+            return not step.text
+        return step.id < self._vocabulary.size and self._vocabulary.is_end(step.id)
 
     def _logprobs(self, steps: Sequence[Step]) -> Json:
         entries: list[Json] = []

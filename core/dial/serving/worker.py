@@ -104,9 +104,9 @@ class Worker:
             self._start(job)
         try:
             self._deliver(self._scheduler.step() if self._runs else [])
-        except DialError as error:  # a decode failed, which is no one request's fault
+        except Exception as error:  # it is no one request's fault, and later ones may work
             for job in list(self._jobs):
-                self._end(job, DialError(str(error)))
+                self._end(job, DialError(str(_told(error))))
 
     def _accept(self, job: Job) -> None:
         engine = self._engine
@@ -117,8 +117,8 @@ class Worker:
                 run = request.run(engine.prompter)
                 for number in range(job.samples):
                     job.waiting.append((len(job.waiting), run.sample(run.sampler, number)))
-        except DialError as error:
-            return self._end(job, error)
+        except Exception as error:
+            return self._end(job, _told(error))
         if job.private and not engine.weights.batch_invariant:
             self._alone = job
             engine.tree.start_afresh()
@@ -134,8 +134,8 @@ class Worker:
             )
             try:
                 number = self._scheduler.add(replace(run, measured=candidates is not None))
-            except DialError as error:
-                return self._end(job, error)
+            except Exception as error:
+                return self._end(job, _told(error))
             self._scheduler.show(number, candidates)
             self._runs[number] = job, place
             job.live.add(number)
@@ -176,3 +176,8 @@ class Worker:
             self._engine.tree.start_afresh(_CONVERSATIONS)
         if error:
             job.deliver(error)
+
+
+def _told(error: Exception) -> DialError:
+    """Nothing that one request does may end the server."""
+    return error if isinstance(error, DialError) else DialError(f"dial failed: {error!r}")
