@@ -80,8 +80,11 @@ class RunState:
         forced = (
             self._shape.forced(self._answer) if self._shape and self._answer is not None else ()
         )
+        if forced:
+            count = max(costs, key=lambda count: (min(count, len(forced)) + 1) / costs[count])
+            return forced[: min(count, self.room - 1)]
         self._lookup = self._lookup or PromptLookup(self.history)
-        return (forced or self._lookup.guess(costs))[: min(max(costs), self.room - 1)]
+        return self._lookup.guess(costs)[: self.room - 1]
 
     def precedes_answer(self, row: Row) -> bool:
         """Whether the next token is reasoning or a marker, going by the model's favourite."""

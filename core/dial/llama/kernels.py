@@ -26,9 +26,10 @@ class Pace:
         return next(cost for most, cost in self.costs.items() if most >= rows)
 
 
-# Measured on two cores of an AMD EPYC. Under `BLOCK` rows, a token meets one attention kernel.
+# The dearer of two AMD EPYCs, with AVX2 and with AVX-512, on two cores.
+# Under `BLOCK` rows, a token meets one attention kernel.
 CPU = Pace(
-    costs={1: 1, 2: 1.6, 4: 2.4, 6: 3.05, 8: 3.7, 12: 5.1, 16: 6.5},
+    costs={1: 1, 2: 2.4, 4: 3.3, 8: 4.1, 12: 5.3, 16: 6.6},
     free=1,
     width=32,
     rows=BLOCK - 1,
