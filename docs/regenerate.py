@@ -59,13 +59,14 @@ def reference():
 
 def transcripts(page, folder):
     """The page with fresh transcripts. Its `sh` blocks run too, since they may make their input."""
+    model = dict(re.findall(r"^export (DIAL_MODEL)=(\S+)", page, re.MULTILINE))
 
     def fresh(block):
         if block[0].startswith("```sh"):
             run(block[1], folder, DIAL_MODEL="smollm2-135m")
             return block[0]
         command = TRANSCRIPT.match(block[0])[1]
-        return f"```console\n$ {command}\n{run(command, folder)}```"
+        return f"```console\n$ {command}\n{run(command, folder, **model)}```"
 
     return re.sub(r"```(?:sh|console)\n(.*?)```", fresh, page, flags=re.DOTALL)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from dial import Constraint, Preset, Request, Sampler
+from dial.engine.loading import Loading
 from dial.llama.native import lib
 from dial.request import exports
 from harness import ROOT, dial, load, timeless
@@ -137,7 +138,9 @@ def test_a_saved_chats_request_survives_as_a_preset(constraint):
         system="a\r\nb",
         seed=1,
     )
-    preset = Preset.load(Preset.of(Request.from_json(request.to_json()), "m").save("p"))
+    preset = Preset.load(
+        Preset.of(Request.from_json(request.to_json()), Loading("m", Path("file"))).save("p")
+    )
     assert Request(seed=1).but(sampler=preset.sampler, **preset.options) == request
 
 

@@ -31,7 +31,7 @@ def folder() -> Path:
 
 def address(loading: Loading) -> Path | None:
     """Its name stands for all that decides a text. None if there is no private place for it."""
-    if not hasattr(socket, "AF_UNIX"):
+    if not hasattr(os, "getuid"):  # Windows
         return None
     path, name = loading.path.resolve(), loading.name if loading.name.startswith("ollama:") else ""
     found = path.stat()
