@@ -12,6 +12,7 @@ from dial import defaults
 from dial.errors import InputError
 from dial.request.request import Request
 from dial.sampling import grid
+from dial.sampling.grid import Axes
 from dial.sampling.sampler import Sampler
 from dial.sampling.settings import ALIASES, CUTS, FLAGS, KNOBS, SETTINGS, Setting, label, to_number
 from dial_cli.options.groups import MadeBy, with_parameters
@@ -61,8 +62,8 @@ with_parameters(_typed, [_parameter(setting) for setting in SETTINGS.values()])
 class Grid:
     """Checked settings that wait for a model, which may recommend the others."""
 
-    axes: grid.Axes
-    biases: grid.Axes
+    axes: Axes
+    biases: Axes
     flags: dict[str, bool]
     recommended: bool
     preset: Sampler | None
@@ -137,13 +138,7 @@ class Sampling:
         """One value for each setting: the last, if the option was repeated."""
         axes = {name: [SETTINGS[name].parse(texts[-1])] for name, texts in self.numbers.items()}
         biases = {token: [to_number(texts[-1], "bias")] for token, texts in self._biases().items()}
-        return Grid(
-            axes,
-            biases,
-            self._flags(),
-            self.recommended,
-            self.preset.sampler if self.preset else None,
-        )
+        return self._over(axes, biases)
 
     def grid(self, temps: Sequence[float] | None, models: int = 1) -> Grid:
         """Lists and ranges. If nothing else varies and no temperature is given, `temps` does."""
@@ -162,16 +157,12 @@ class Sampling:
             and all(len(values) == 1 for values in (*axes.values(), *biases.values()))
         ):
             axes = {"temp": list(temps)} | axes
-        return Grid(
-            axes,
-            biases,
-            self._flags(),
-            self.recommended,
-            self.preset.sampler if self.preset else None,
-        )
+        return self._over(axes, biases)
 
-    def _flags(self) -> dict[str, bool]:
-        return {name: True for name in FLAGS if getattr(self, name)}
+    def _over(self, axes: Axes, biases: Axes) -> Grid:
+        flags = {name: True for name in FLAGS if getattr(self, name)}
+        preset = self.preset.sampler if self.preset else None
+        return Grid(axes, biases, flags, self.recommended, preset)
 
     def _biases(self) -> dict[str, list[str]]:
         amounts: dict[str, list[str]] = {}

@@ -1,7 +1,8 @@
 """The nodes of the prefix tree. Equal prefixes are one object, which lives while it is used."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import reduce
+from itertools import takewhile
 from weakref import WeakValueDictionary
 
 from dial.llama.kernels import BLOCK
@@ -48,6 +49,10 @@ class Prefix:
         while prefix.length:
             yield prefix
             prefix = prefix.parent
+
+    def lineage_beyond(self, known: Container["Prefix"]) -> list["Prefix"]:
+        """The lineage, as far as the first prefix that is known."""
+        return list(takewhile(lambda prefix: prefix not in known, self.lineage()))
 
     @property
     def is_block(self) -> bool:

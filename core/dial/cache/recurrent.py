@@ -29,10 +29,7 @@ class RecurrentCache(KVCache):
         """
         ancestors: set[Prefix] = set()
         for prefix in prefixes:
-            for each in prefix.parent.lineage():
-                if each in ancestors:
-                    break
-                ancestors.add(each)
+            ancestors.update(prefix.parent.lineage_beyond(ancestors))
         found = {
             each.path[-1]: each for each in self._all if each.path and each.path[-1] in ancestors
         }

@@ -64,11 +64,8 @@ class PrefixTree:
         seen: set[Prefix] = set()
         cells = 0
         for count, prefix in enumerate(prefixes):
-            for each in prefix.lineage():
-                if each in seen:
-                    break
-                seen.add(each)
-                cells += len(each.tokens)
+            seen.update(new := prefix.lineage_beyond(seen))
+            cells += sum(len(each.tokens) for each in new)
             if count and cells > max(self.cells, prefixes[0].length + self.cells // 4):
                 return count
         return len(prefixes)

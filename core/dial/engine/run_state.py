@@ -145,7 +145,7 @@ class RunState:
         self.history.append(token)
         self.prefix = self.prefix.then(token)
         self.position += 1
-        if self._shape and self._answer is not None and self._shape.minds(self._answer):
+        if self._answer is not None and self._is_held:
             self._answer += (token,)
         self.finish = self._finish(token)
         if self.finish:

@@ -48,19 +48,18 @@ class Scheduler:
         most = self._tree.capacity if self._fair else self._tree.width
         return len(self._groups) <= most and len(self._live) < _MAX_LIVE
 
-    def add(self, run: Run) -> int:
-        """Start a run, and return the number that its steps will carry."""
+    def add(self, run: Run, candidates: int | None = None) -> int:
+        """Start a run, and return the number that its steps will carry.
+
+        `candidates` gives its tables a size of their own.
+        """
         state = RunState(self._language, run, self._tree.reading(run.prompt), next(self._numbers))
         if state.finish or state.room <= 0:
             raise InputError("the run has no room for a token, or what is `written` ends it.")
-        state.candidates = self._candidates
+        state.candidates = self._candidates if candidates is None else candidates
         self._live[state.number] = state
         self._groups.setdefault(state.prefix, []).append(state)
         return state.number
-
-    def show(self, number: int, candidates: int | None) -> None:
-        """Give this run's steps a table of their own size, or none."""
-        self._live[number].candidates = candidates
 
     def cancel(self, number: int) -> None:
         """Forget a run. It costs nothing more, and yields no further step."""

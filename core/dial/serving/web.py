@@ -86,7 +86,7 @@ def application(worker: Worker, base: Request, access: Access, log: Log | None) 
 def _guarded(app: ASGIApp, access: Access) -> ASGIApp:
     async def keyed(scope: Scope, receive: Receive, send: Send) -> None:
         problem = scope["path"] != "/health" and access.wrong_key(Headers(scope=scope))
-        await (_json(replies.refusal(401, problem), 401) if problem else app)(scope, receive, send)
+        await (_refusal(401, problem) if problem else app)(scope, receive, send)
 
     inner = CORSMiddleware(  # it answers a preflight, which carries no key
         keyed, allow_origin_regex=access.origin_pattern, allow_methods=["*"], allow_headers=["*"]
@@ -94,9 +94,7 @@ def _guarded(app: ASGIApp, access: Access) -> ASGIApp:
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         problem = access.foreign(Headers(scope=scope))
-        await (_json(replies.refusal(403, problem), 403) if problem else inner)(
-            scope, receive, send
-        )
+        await (_refusal(403, problem) if problem else inner)(scope, receive, send)
 
     return guarded
 
@@ -135,7 +133,11 @@ async def _refuse(call: Call, error: Exception) -> Response:
             f"dial does not serve {call.method} {call.url.path}. It has POST /v1/chat/completions "
             "and /v1/completions, and GET /v1/models and /health."
         )
-    return _json(replies.refusal(error.status_code, message), error.status_code)
+    return _refusal(error.status_code, message)
+
+
+def _refusal(status: int, message: str) -> Response:
+    return _json(replies.refusal(status, message), status)
 
 
 def _json(body: Json, status: int = 200) -> Response:

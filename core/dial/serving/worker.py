@@ -133,10 +133,11 @@ class Worker:
                 max(job.candidates or 0, self._candidates or 0) if shown else job.candidates
             )
             try:
-                number = self._scheduler.add(replace(run, measured=candidates is not None))
+                number = self._scheduler.add(
+                    replace(run, measured=candidates is not None), candidates
+                )
             except Exception as error:
                 return self._end(job, _told(error))
-            self._scheduler.show(number, candidates)
             self._runs[number] = job, place
             job.live.add(number)
             self._shown = (job, number) if shown else self._shown
