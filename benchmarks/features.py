@@ -76,7 +76,7 @@ def race(bench):
                 started = time.perf_counter()
                 reports[racing] = model.sweep(cases, samplers, samples, 1, race=racing, **options)
                 times[racing] = time.perf_counter() - started
-        same = reports[False].best.variant == reports[True].best.variant
+        same = reports[False].best.index == reports[True].best.index
         seconds = (f"{each:.1f} s" for each in times.values())
         share = f"{times[True] / times[False]:.0%}"
         row(name, len(reports[False].rivals), *seconds, share, "yes" if same else "no")
