@@ -206,11 +206,15 @@ def test_reasoning_stays_out_of_the_text(thinker):
 
 
 def test_a_constraint_waits_for_the_reasoning_to_end(thinker):
-    result = say(thinker, "--think", "--choice", "yes", "--format", "json").json
-    assert (result["reasoning"], result["text"], result["choices"]) == ("Hmm.", "yes", {"yes": 1})
+    labels = ["--choice", "yes", "--choice", "no"]
+    result = say(thinker, "--think", *labels, "--format", "json").json
+    assert result["reasoning"] == "Hmm."
+    assert result["choices"][result["text"]] >= 0.5
 
 
-@pytest.mark.parametrize("shape", [["--choice", "yes"], ["--regex", "yes"], ["--prefill", "yes"]])
+@pytest.mark.parametrize(
+    "shape", [["--choice=yes", "--choice=yes, yes"], ["--regex", "yes"], ["--prefill", "yes"]]
+)
 def test_text_that_runs_on_from_a_marker_escapes_no_constraint(model_saying, shape):
     model = model_saying("<think>", "Hmm.", "</think", ">Well", template=THINKER)
     result = say(model, "--think", *shape, "--format", "json").json

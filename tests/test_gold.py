@@ -12,33 +12,10 @@ import tiny
 from dial import Model, Sampler
 from dial.engine.engine import Engine
 from dial.judges.voting import majority
-from dial.request.gold import Gold
 from dial_cli import app
 from harness import Terminal, dial, start, timeless, wait_until
 
 PLAIN = ["--top-p", 1, "--seed", 1]
-
-
-@pytest.mark.parametrize(
-    ("gold", "passing", "failing"),
-    [
-        (
-            "4",
-            ["4.0", "It is 4.", "2 + 2 = 4", "7-4", "4,00"],
-            ["14", "4.5", "-4", "four", "4, or 5", "4,000"],
-        ),
-        (1234, ["$1,234", "1234.00"], ["1,23", "234"]),
-        ("0,5", ["0.50", ".5", "0,5"], ["5"]),
-        ("-3", ["−3", "It is -3"], ["3", "1-3"]),
-        ("100", ["100"], ["1", "10"]),
-        ("007", ["007."], ["7", "Agent 007"]),
-        ("C#", [" c#!\n"], ["C", "C# it is"]),
-        (True, ["True."], ["1"]),
-    ],
-)
-def test_an_answer_equals_its_gold_or_not(gold, passing, failing):
-    gold = Gold.of(gold)
-    assert [text for text in passing + failing if gold.read(text) == gold.answer] == passing
 
 
 def passed(model, gold, *options):
@@ -129,7 +106,7 @@ def test_exit_code_3_is_a_pass_rate_that_is_too_low(coin):
     for command in (["batch", "-"], ["sweep", "--prompts", "-"]):
         assert dial(*command, *words, 0.5, stdin=table).code == 0
         dial(*command, *words, 0.6, stdin=table).fails(3, "50.0%")
-    dial("batch", "-", *words, 0.9, stdin=table + "c,\n").fails(1)
+    dial("batch", "-", *words, 0.9, stdin=table + ",heads\n").fails(1)
 
 
 ECHO = "{{ messages[-1].content }}{{ messages[0].content }}"

@@ -80,7 +80,7 @@ def test_stops_constraints_and_judges_see_the_whole_answer(path):
             [{"prompt": "go", "prefill": "The "}], [Sampler(temp=0)], 1, expect="^The door$"
         )
         assert report.samples[0].passed
-        for constraint in (Constraint.regex("[0-9]+"), Constraint.choice(["yes"])):
+        for constraint in (Constraint.regex("[0-9]+"), Constraint.choice(["yes", "no"])):
             with pytest.raises(InputError, match="prefill 'The'"):
                 list(model.generate("go", prefill="The", constraint=constraint))
 

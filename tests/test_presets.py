@@ -128,7 +128,7 @@ def test_a_version_1_preset_opens_whole(name):
     [
         Constraint.regex(r"a/b\d"),
         Constraint.schema({"const": None}),
-        Constraint.choice(["a"]),
+        Constraint.choice(["a", "b"]),
         Constraint.gbnf('root ::= "a"'),
     ],
 )

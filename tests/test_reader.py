@@ -59,7 +59,10 @@ def test_conversations_in_other_forms_are_the_same(fields):
             {"format": "json", "think": True},
             {"constraint": Constraint.schema({"type": "object"}), "think": True},
         ),
-        ({"extra_body": {"guided_choice": ["a"]}}, {"constraint": Constraint.choice(["a"])}),
+        (
+            {"extra_body": {"guided_choice": ["a", "b"]}},
+            {"constraint": Constraint.choice(["a", "b"])},
+        ),
         ({"options": {"num_predict": -1}}, {"max_tokens": 2**31 - 1}),
         ({"regex": "a+", "raw": True}, {"constraint": Constraint.regex("a+"), "raw": True}),
         (

@@ -11,6 +11,7 @@ import pytest
 
 from dial import InputError, Request
 from dial.jobs.cases import CaseFile
+from dial.request.gold_fields import GoldFields
 from dial.request.reader import Reader
 from harness import dial
 
@@ -33,7 +34,7 @@ def cases(name, data, template=None, gold=None):
     """Each case with the whole of its request, unless it is wrong."""
     stream = io.BytesIO(data.encode() if isinstance(data, str) else data)
     base = Request(seed=1, template=template)
-    found = CaseFile(stream, name).cases(Reader([base], gold=gold))
+    found = CaseFile(stream, name).cases(Reader([base], gold=gold and GoldFields([gold])))
     return [case if case.error else replace(case, request=case.merged(base)) for case in found]
 
 
@@ -41,7 +42,7 @@ def meaning(found):
     for case in found:
         if case.error:
             raise case.error
-    return [(case.id, case.request, case.gold and case.gold.answer) for case in found]
+    return [(case.id, case.request, case.gold and case.gold.accepted) for case in found]
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ class Model:
     ) -> SweepReport:
         """Find the setting that suits a task, from many samples of each.
 
-        Further keywords may also name judges: `gold`, `check` and `check_timeout`.
+        Further keywords may also name judges: `gold`, `check`, `rubric` and `judge_model`.
         """
         _refuse_settings(samplers, fields)
         judges = Judges(replace(JudgeOptions.take_from(fields), expect=expect, judge=judge))
@@ -152,7 +152,7 @@ class Model:
         asked = cast(Asked, prompt_or_cases) if is_one_prompt else Request()
         request = _request(asked, _JOB_FIELDS, seed=seed, **fields)
         grid = self._grid(request, samplers, systems, models, vary)
-        reader = judges.options.reader(grid.requests, keep, same_settings=True)
+        reader = judges.reader(grid.requests, keep, same_settings=True)
         if is_one_prompt:
             cases = iter([reader.from_prompt(request.prompt)])
         else:

@@ -20,10 +20,10 @@ from dial_cli.options.help import Help
 from dial_cli.options.judging import FailUnder, GivenJudges, Output, Resume, check_pass_rate
 from dial_cli.options.model import ModelOptions, Ray
 from dial_cli.options.output import Quiet, option
-from dial_cli.options.source import Encoding, Keep, open_stream
+from dial_cli.options.source import Encoding, Keep, SheetName, open_stream
 from dial_cli.terminal import streams
 from dial_cli.terminal.progress import counter
-from dial_cli.views import amounts
+from dial_cli.views import amounts, judging
 
 File = Annotated[
     Path,
@@ -42,7 +42,8 @@ HELP = Help(
         "dial batch prompts.txt -o answers.jsonl --resume",
         "dial batch tickets.csv --template 'Classify: {body}' -o labelled.csv",
     ),
-    own="--template --output --resume --keep --gold --expect --check --extract --vote --fail-under",
+    own="--template --output --resume --keep --gold --expect --check --rubric --judge-model "
+    "--extract --vote --fail-under",
     common="--temp --top-p --max-tokens --system --seed --choice --schema --preset --model",
 )
 
@@ -52,6 +53,7 @@ def batch(
     file: File,
     given: ForCases,
     encoding: Encoding = "utf-8",
+    sheet: SheetName = None,
     keep: Keep = None,
     same_settings: SameSettings = False,
     judges: GivenJudges,
@@ -74,8 +76,10 @@ def batch(
         saved = _open_output(output, resume, stack)
         request = given.request(Request(seed=saved.seed if saved else None))
         job = Batch(request, given.options, judges, keep or [], same_settings)
-        source = CaseFile(stream, name, encoding, only_lines=bool(saved and saved.predates_tables))
-        survey = source.survey(job.reader(), whole=bool(saved and saved.separator))
+        only_lines = bool(saved and saved.predates_tables)
+        source = CaseFile(stream, name, encoding, sheet, only_lines)
+        is_table = bool(saved and saved.separator)
+        survey = source.survey(job.reader(), whole=is_table or bool(judges.options.gold))
         if fail_under is not None and survey and not job.is_judged(survey.columns):
             raise InputError(f"--fail-under {NEEDS_A_JUDGE}")
         engine = stack.enter_context(model_options.load(request))
@@ -125,9 +129,10 @@ def _write(answers: Iterable[Answer], saved: BatchOutput | None, tally: Tally, l
 
 
 def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:
-    judged = tally.done if job.judges.are_given else tally.judged
+    judged = tally.judged + (tally.errors if job.judges.are_given else 0)
     if judged:
-        streams.notice(f"{tally.passes:,} of {judged:,} passed ({tally.passes / judged:.0%}).")
+        rate = f"{tally.passes:,} of {judged:,} passed ({tally.passes / judged:.0%})"
+        streams.notice(f"{rate}{judging.judged_by(job.judges)}.")
     if (complaint := job.judges.complaint) and not tally.passes:
         streams.complain(f"nothing passed, and the check said: {complaint}")
     if timeouts := job.judges.timeouts:
@@ -137,9 +142,14 @@ def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:
             f"{amounts.count(tally.cut_short, 'answer')} hit a limit and may be unfinished; "
             '"finish" marks them. -n raises the token limit.'
         )
-    if tally.failures:
-        lines = amounts.count(tally.done, "line")
-        raise DialError(f'{tally.failures:,} of {lines} failed; see "error" or "complete".')
+    failures = {
+        'could not run (see "error")': tally.errors,
+        "stopped before the constraint was complete": tally.incomplete,
+        "stopped while still reasoning": tally.unanswered,
+    }
+    if failed := sum(failures.values()):
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in failures.items() if count)
+        raise DialError(f"{failed:,} of {amounts.count(tally.done, 'line')} failed: {kinds}.")
     if fail_under is not None and not judged:
         raise InputError(f"--fail-under {NEEDS_A_JUDGE}")
     check_pass_rate(tally.passes / max(judged, 1), fail_under)

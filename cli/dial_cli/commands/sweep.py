@@ -23,7 +23,7 @@ from dial_cli.options.judging import BestOf, GivenJudges, Race, option
 from dial_cli.options.model import ModelOptions, Ray
 from dial_cli.options.pasteable import Pasteable
 from dial_cli.options.sampling import Samples
-from dial_cli.options.source import Keep, PromptSource, open_stream
+from dial_cli.options.source import Keep, PromptSource, SheetName, open_stream
 from dial_cli.present.sweeps import SweepOutput
 from dial_cli.terminal import streams
 
@@ -38,8 +38,8 @@ HELP = Help(
         'dial sweep "What is the capital of Australia?" --expect Canberra',
         "dial sweep --prompts quiz.csv --gold answer --temp 0,0.7 --save-preset quiz",
     ),
-    own="--prompts --gold --expect --check --extract --template --samples --vote --best-of --race "
-    "--fail-under --save-preset --output --resume --format --export",
+    own="--prompts --gold --expect --check --rubric --judge-model --extract --template --samples "
+    "--vote --race --save-preset --output --resume --format --export",
     common="--temp --top-p --top-k --max-tokens --system --seed --choice --preset --model",
     defaults=grid_defaults(defaults.SWEEP_TEMPS, SHORT_LIMIT),
 )
@@ -49,6 +49,7 @@ def sweep(
     *,
     samples: Samples = defaults.SWEEP_SAMPLES,
     prompts: Prompts = None,
+    sheet: SheetName = None,
     judges: GivenJudges,
     best_of: BestOf = 1,
     race: Race = False,
@@ -72,10 +73,10 @@ def sweep(
             given = replace(given, values={"seed": [journal.seed]} | given.values)
         engines = stack.enter_context(grids.engines_for(model_options))
         grid = grids.grid_of(given, defaults.SWEEP_TEMPS, engines)
-        reader = judges.options.reader(grid.requests, keep or [], same_settings=True)
+        reader = judges.reader(grid.requests, keep or [], same_settings=True)
         plan = Plan(
             grid,
-            _cases(prompts, source, reader, raw=grid.requests[0].raw),
+            _cases(prompts, sheet, source, reader, raw=grid.requests[0].raw),
             judges,
             source="stdin" if str(prompts) == "-" else str(prompts),
             samples=samples,
@@ -91,14 +92,18 @@ def sweep(
         work = Sweep(plan, engines, journal)
         grids.use_cache(source, engines, grid, plan.cases[0])
         streams.notice_once(plan.notes)
-        pasteable = Pasteable(given, source, prompts, model_options)
+        pasteable = Pasteable(given, source, prompts, sheet, model_options)
         with output.following(pasteable) as progress:
             report = study.run(work, progress)
     output.conclude(report, pasteable)
 
 
-def _cases(path: Path | None, source: PromptSource, reader: Reader, raw: bool) -> Iterator[Case]:
+def _cases(
+    path: Path | None, sheet: str | None, source: PromptSource, reader: Reader, raw: bool
+) -> Iterator[Case]:
     if not path:
+        if sheet is not None:
+            raise InputError("--sheet names a sheet of the workbook that --prompts gives.")
         reader.check_one_prompt()
         yield reader.from_prompt(source.read(raw))
         return
@@ -106,5 +111,5 @@ def _cases(path: Path | None, source: PromptSource, reader: Reader, raw: bool) -
         raise InputError("--prompts cannot go with a prompt, --file or --cache.")
     stream, name = open_stream(path)
     with stream:
-        yield from CaseFile(stream, name, source.encoding).cases(reader)
+        yield from CaseFile(stream, name, source.encoding, sheet).cases(reader)
     reader.check_kept()

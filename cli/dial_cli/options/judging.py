@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from dial import defaults
+from dial import defaults, files
 from dial.errors import InputError
 from dial.judges.judges import JudgeOptions, Judges
 from dial_cli.options import output
 from dial_cli.options.groups import MadeBy
+from dial_cli.options.model import fetch
 from dial_cli.terminal import streams
 
 option = partial(typer.Option, rich_help_panel="Judging", show_default=False)
@@ -44,9 +45,24 @@ BestOf = Annotated[
         show_default=True,
     ),
 ]
-GoldField = Annotated[
+GoldFields = Annotated[
+    list[str] | None,
+    option(
+        "--gold",
+        metavar="FIELD",
+        help="The column that holds the right answer. Repeat it for the fields of a JSON answer.",
+    ),
+]
+RubricQuestion = Annotated[
     str | None,
-    option("--gold", metavar="FIELD", help="The column or field that holds the right answer."),
+    option(
+        "--rubric",
+        metavar="QUESTION",
+        help="An answer passes if --judge-model says Yes to this question about it.",
+    ),
+]
+JudgeModel = Annotated[
+    str | None, option("--judge-model", metavar="NAME", help="The model that answers --rubric.")
 ]
 Race = Annotated[bool, option("--race", help="Stop trying a setting once it is clearly beaten.")]
 
@@ -83,12 +99,22 @@ Resume = Annotated[
 
 
 def _judges(
-    gold: GoldField = None,
+    gold: GoldFields = None,
     expect: Expect = None,
     check: CheckCommand = None,
     check_timeout: Timeout = defaults.CHECK_SECONDS,
+    rubric: RubricQuestion = None,
+    judge_model: JudgeModel = None,
 ) -> Judges:
-    return Judges(JudgeOptions(gold=gold, expect=expect, check=check, check_timeout=check_timeout))
+    options = JudgeOptions(
+        gold=gold[0] if gold and len(gold) == 1 else gold,  # as a resumed batch has noted it
+        expect=expect,
+        check=check,
+        check_timeout=check_timeout,
+        rubric=rubric and files.checked_text(rubric, "--rubric"),
+        judge_model=judge_model,
+    )
+    return Judges(options, find_model=fetch)
 
 
 GivenJudges = Annotated[Judges, MadeBy(_judges)]

@@ -61,7 +61,7 @@ class ModelOptions:
         """Find the request's model, and download it if need be."""
         return LoadOptions(
             request.model,
-            _fetch(request.model),
+            fetch(request.model),
             ctx=request.ctx or None,
             threads=self.threads,
             gpu_layers=self.gpu_layers,
@@ -84,7 +84,8 @@ def load(loading: LoadOptions) -> "Engine":
     return engine
 
 
-def _fetch(name: str) -> Path:
+def fetch(name: str) -> Path:
+    """Find a model's file, and show the progress if it has to be downloaded."""
     with downloads(name) as progress:
         inspect.check(path := names.resolve(name, progress))
     return path

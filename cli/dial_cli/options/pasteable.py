@@ -29,6 +29,7 @@ class Pasteable:
     given: RequestOptions
     source: PromptSource
     prompts: Path | None
+    sheet: str | None
     model_options: ModelOptions
 
     def text(self, report: SweepReport, row: SweepRow) -> str:
@@ -70,6 +71,8 @@ class Pasteable:
             return f"printf '%s\\n' {piped} | {_command('batch', *words, str(STDIN))}", False
         if self.source.encoding != PromptSource.encoding:
             words += ["--encoding", self.source.encoding]
+        if self.sheet is not None:
+            words += ["--sheet", self.sheet]
         if not can_be_reread(path):
             return _command("batch", *words, str(STDIN)), True
         name = f"./{path}" if str(path).startswith("-") else str(path)

@@ -165,8 +165,9 @@ def _constraint(
         return Constraint.gbnf(grammar if "::=" in grammar else files.read_file(Path(grammar)))
     if regex is not None:
         return Constraint.regex(regex)
-    if choice and len(choice) == 1 and "," in choice[0]:
+    if choice and len(choice) == 1:
         raise InputError(
-            "--choice does not split at commas. Repeat it for each label: --choice A --choice B."
+            f"--choice has only the label {choice[0]!r}: it is not split at commas, nor read "
+            "from a file. Repeat it for each label: --choice A --choice B."
         )
     return Constraint.choice(choice) if choice else None

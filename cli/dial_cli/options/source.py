@@ -37,6 +37,15 @@ Encoding = Annotated[
         show_default=True,
     ),
 ]
+SheetName = Annotated[
+    str | None,
+    option(
+        "--sheet",
+        metavar="NAME",
+        help="Which sheet of a workbook to read.",
+        show_default="the first visible one that has the columns",
+    ),
+]
 NoStdin = Annotated[
     bool,
     option("--no-stdin", help="Do not read stdin, as inside a shell's `while read` loop."),

@@ -5,7 +5,7 @@ from importlib import resources
 import jinja2
 
 from dial.studies.sweep_report import SweepReport
-from dial_cli.views import axes, sweep_rows
+from dial_cli.views import axes, breakdown, sweep_rows
 from dial_cli.views.heat import HeatMap, heat
 from dial_cli.views.spelling import visible
 from dial_cli.views.verdict import verdict
@@ -31,6 +31,9 @@ def sweep_page(report: SweepReport, title: str, command: str | None) -> str:
         key=axes.key(report.plan.grid, whole=True),
         columns=sweep_rows.shown_columns(report),
         legend=sweep_rows.legend(report),
+        fields=breakdown.field_rows(report),
+        labels=breakdown.label_rows(report),
+        labels_legend=breakdown.LABELS_LEGEND,
         map=HeatMap.of(report, list(name.values())),
         heat=lambda row: heat(report, row),
         standing=lambda row: sweep_rows.standing(report, row),

@@ -1,7 +1,7 @@
 """What a preset that a sweep saved says of itself."""
 
 from dial.studies.sweep_report import SweepReport
-from dial_cli.views import amounts, sweep_rows
+from dial_cli.views import amounts, judging, sweep_rows
 from dial_cli.views.spelling import quoted
 
 
@@ -10,9 +10,8 @@ def comments(report: SweepReport) -> list[str]:
         return []
     names = sweep_rows.names(report)
     cases = amounts.count(len(report.plan.cases), "prompt")
-    lines = [
-        f"The best of a sweep: {names[best]}. It {sweep_rows.result(report, best)} on {cases}."
-    ]
+    result = f"{sweep_rows.result(report, best)} on {cases}{judging.judged_by(report.plan.judges)}"
+    lines = [f"The best of a sweep: {names[best]}. It {result}."]
     if best.request.template is not None:
         lines.append(f"It was measured with --template {quoted(best.request.template)}")
     if report.rivals:

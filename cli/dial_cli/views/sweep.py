@@ -11,13 +11,13 @@ from dial.studies.columns import ReportColumn
 from dial.studies.sweep_report import SweepReport
 from dial.studies.sweep_row import SweepRow
 from dial_cli.views import axes, sweep_rows
+from dial_cli.views.breakdown import breakdown_view
 from dial_cli.views.grids import grid, one_line
 from dial_cli.views.heat import heat_view
 from dial_cli.views.lines import ACCENT, DIM, WINNER, as_block, bar, phrases
 from dial_cli.views.verdict import Namer, verdict
 
 _BAR = 6
-_CONFUSIONS = 8
 
 
 def sweep_view(report: SweepReport, width: int, command: str | None = None) -> Group:
@@ -32,7 +32,7 @@ def sweep_view(report: SweepReport, width: int, command: str | None = None) -> G
     parts += heat_view(report, list(names.values()), width)
     if not plan.has_several_cases or not report.best:  # else the failures say more
         parts += ["", _commonest(report, name)]
-    parts += [*_failures(report, width), *_confusions(report)]
+    parts += [*_failures(report, width), *breakdown_view(report)]
     if command:
         parts += ["", Text(command)]
     return Group(*parts)
@@ -108,8 +108,8 @@ def _failures(report: SweepReport, width: int) -> Iterator[str | Table]:
         return
     columns = {"passed": [Text(f"{miss.passed}/{miss.samples}") for miss in misses]}
     if any(miss.case.gold for miss in misses):
-        columns["right"] = [one_line(m.case.gold.text if m.case.gold else "") for m in misses]
-    columns["said instead"] = [one_line(miss.said) for miss in misses]
+        columns["right"] = [one_line(m.case.gold.short if m.case.gold else "") for m in misses]
+    columns["said instead"] = [one_line(miss.answer) for miss in misses]
     table = grid()
     table.add_column("the best fails on" if report.best else "hardest", ratio=1, no_wrap=True)
     for heading, cells in columns.items():
@@ -121,13 +121,3 @@ def _failures(report: SweepReport, width: int) -> Iterator[str | Table]:
         table.add_row(*row)
     table.expand = True
     yield from ("", table)
-
-
-def _confusions(report: SweepReport) -> Iterator[str | Table]:
-    if any(said for _, said, _ in report.confusions):
-        table = grid()
-        for heading in ("right", "mistaken for", "times"):
-            table.add_column(heading, justify="right" if heading == "times" else "left")
-        for gold, said, count in report.confusions[:_CONFUSIONS]:
-            table.add_row(one_line(gold), one_line(said or "(no label)"), f"{count:,}")
-        yield from ("", table)

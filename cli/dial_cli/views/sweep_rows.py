@@ -68,6 +68,8 @@ def _measures(report: SweepReport, row: SweepRow) -> Json:
             cells["verdict"] = standing(report, row)
         if report.plan.judged or not column.judged:
             cells |= column.cells_of(row)
+    if judge := report.plan.judges.options.judge_model:
+        cells["judged_by"] = judge
     return {name: round(x, 4) if isinstance(x, float) else x for name, x in cells.items()}
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from dial.engine.run import TAIL
 from dial.studies.sweep_report import SweepReport
 from dial.studies.sweep_row import SweepRow
-from dial_cli.views import amounts, sweep_rows
+from dial_cli.views import amounts, judging, sweep_rows
 from dial_cli.views.lines import BOLD, DIM
 
 Namer = Callable[[SweepRow], str]
@@ -57,16 +57,20 @@ def _partial(report: SweepReport) -> Iterator[Text]:
 
 def _winner(report: SweepReport, name: Namer) -> Iterator[Text]:
     best, prompts = report.best, len(report.plan.cases)
+    judge = judging.judged_by(report.plan.judges)
     if not best:
-        yield Text("Nothing passed, so there is no best setting. Look at the answers below.", BOLD)
-        if report.plan.judges.options.gold and not report.plan.grid.options.extract:
+        yield Text(
+            f"Nothing passed{judge}, so there is no best setting. Look at the answers below.", BOLD
+        )
+        has_text = any(case.gold and case.gold.is_text for case in report.plan.cases)
+        if has_text and not report.plan.grid.options.extract:
             yield Text(
                 "--gold compares the whole text with the right answer. Ask the model for the "
                 "answer alone, or pick it out of a sentence with --extract."
             )
         return
     scope = f" on these {prompts:,} prompts" if prompts > 1 else ""
-    yield Text(f"Best: {name(best)}, which {sweep_rows.result(report, best)}{scope}.", BOLD)
+    yield Text(f"Best: {name(best)}, which {sweep_rows.result(report, best)}{scope}{judge}.", BOLD)
     if rivals := report.rivals:
         others = ", ".join(map(name, rivals[:_NAMED])) + (" and more" if rivals[_NAMED:] else "")
         if len(rivals) == len(report.rows) - 1 > 1:
@@ -93,4 +97,4 @@ def _landmarks(report: SweepReport, name: Namer) -> Iterator[Text]:
         yield Text(f"The text begins to derail at {name(derailed)}: at least {tail}.")
     else:
         yield Text(f"No setting derails: in each, fewer than {tail}.")
-    yield Text("To have a best setting named, give a judge: --gold, --expect or --check.", DIM)
+    yield Text("To have a best setting named, give --gold, --expect, --check or --rubric.", DIM)

@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 
 from dial.engine.run import Result, Run
 from dial.engine.runner import Runner, feed
-from dial.errors import DialError, InputError
+from dial.errors import ContextFull, DialError, InputError
 from dial.jobs.inbox import Inbox
 from dial.jsonio import Json
+from dial.judges.attempt import Attempt
 from dial.judges.judges import Judges, Verdict, is_ready, wait_for
 from dial.judges.voting import majority, vote_by_for
 from dial.request.case import Case, check_keep, unused_note
 from dial.request.field import Scope
+from dial.request.gold_fields import no_gold_note
 from dial.request.prompt_template import normal_name
 from dial.request.reader import Reader
 from dial.request.request import Request
@@ -37,6 +39,8 @@ class Answer:
     result: Result | DialError | None = None
     """None only until the case is answered."""
     passed: bool | None = None
+    judged_by: str | None = None
+    """The model that gave its verdict, under a rubric."""
     votes: dict[str, int] | None = None
     samples: dict[int, Result] = field(default_factory=dict, repr=False)
     """The finished samples, by number. There is more than one only in a vote."""
@@ -47,7 +51,7 @@ class Answer:
             body = self.result.to_json()
         else:
             body = {"error": f"line {self.case.line}: {self.result}"}
-        extras = {"passed": self.passed, "votes": self.votes}
+        extras = {"passed": self.passed, "judged_by": self.judged_by, "votes": self.votes}
         extras = {name: value for name, value in extras.items() if value is not None}
         return {"id": self.case.id, **body, **extras, **self.case.kept_fields(self.keep)}
 
@@ -72,31 +76,35 @@ class Batch:
         self.judges, self.keep, self.same_settings = judges, keep, same_settings
         self._vote_by = request.vote_by
         self._unused_options = set(request.stated(Scope.WRITING))
+        self._without_gold: list[int] = []
 
     def reader(self) -> Reader:
-        return self.judges.options.reader([self.request], self.keep, self.same_settings)
+        return self.judges.reader([self.request], self.keep, self.same_settings)
 
     def is_judged(self, columns: Iterable[str]) -> bool:
         """Whether cases with these fields will get a verdict."""
         return self.judges.are_given or "expect" in map(normal_name, columns)
 
     def observe(self, cases: Iterator[Case]) -> Iterator[Case]:
-        """Wrap the cases before they go to `answers`, to record the options that all override.
+        """Wrap the cases before they go to `answers`, to gather what `notes` says of them.
 
         If `vote_by` must be inferred from the gold answers, this reads all the cases first.
         """
-        if self.request.vote > 1 and not self._vote_by and self.judges.options.gold is not None:
+        if self.request.vote > 1 and not self._vote_by and self.judges.options.gold:
             gathered = list(cases)
             self._vote_by = vote_by_for(gathered)
             cases = iter(gathered)
         for case in cases:
             self._unused_options.intersection_update(case.own_fields)
+            if case.lacks_gold:
+                self._without_gold.append(case.line)
             yield case
 
     @property
     def notes(self) -> list[str]:
         """The notices to show once every case is read."""
-        return [unused_note(name) for name in sorted(self._unused_options)]
+        notes = [unused_note(name) for name in sorted(self._unused_options)]
+        return [*notes, no_gold_note(self._without_gold)] if self._without_gold else notes
 
     def answers(
         self, engine: Engine, cases: Iterator[Case], ray: str | None, streaming: bool
@@ -105,6 +113,7 @@ class Batch:
         inbox = Inbox(cases, streaming)
         unsent: deque[Answer] = deque()
         with ExitStack() as stack, closing(self.judges):
+            self.judges.start(engine)
             runner: Runner = engine.scheduler()
             if ray is not None:
                 from dial.jobs.cluster import connect  # Ray is an optional extra
@@ -157,7 +166,13 @@ class Batch:
         if self.request.vote > 1:
             winner, answer.votes = majority(texts, self._vote_by)
         answer.result = samples[winner]
-        answer.verdict = self.judges.verdict(answer.case, samples[winner], texts[winner])
+        attempt = Attempt(answer.case, self.request, samples[winner], texts[winner])
+        try:
+            answer.verdict = self.judges.verdict(attempt)
+        except ContextFull as error:  # too long for the judge's model; the other cases go on
+            answer.result = error
+        if answer.verdict is not None:
+            answer.judged_by = self.judges.options.judge_model
 
 
 def _with_verdict(answer: Answer) -> Answer:

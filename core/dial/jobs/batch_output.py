@@ -23,21 +23,41 @@ from dial.request.field import Scope
 if TYPE_CHECKING:
     from dial.engine.engine import Engine
 
+INCOMPLETE = "the answer stopped before it satisfied the constraint."
+UNANSWERED = "the model stopped while it was still reasoning, so there is no answer."
+
+
+def problem_of(record: Json) -> str | None:
+    """Why a result holds no usable answer, if it does not."""
+    if "error" in record:
+        return str(record["error"])
+    if record.get("reasoning") and not record["text"]:
+        return UNANSWERED
+    return INCOMPLETE if record.get("complete") is False else None
+
 
 @dataclass
 class Tally:
     """Counts of a batch's results so far."""
 
     done: int = 0
-    failures: int = 0
+    errors: int = 0
+    """The cases that could not be run."""
+    incomplete: int = 0
+    unanswered: int = 0
     judged: int = 0
     passes: int = 0
     cut_short: int = 0
 
     def add(self, record: Json) -> None:
         self.done += 1
-        if "error" in record or record.get("complete") is False:
-            self.failures += 1
+        problem = problem_of(record)
+        if problem == INCOMPLETE:
+            self.incomplete += 1
+        elif problem == UNANSWERED:
+            self.unanswered += 1
+        elif problem:
+            self.errors += 1
         if "passed" in record:
             self.judged += 1
         if record.get("passed"):
@@ -123,6 +143,8 @@ class BatchOutput(ResumableOutput):
             is_for_excel = self._survey and self._survey.from_excel
             mark = "\ufeff" if is_for_excel else ""  # or Excel would misread accents
             self.write_with_checksum(self._layout.inputs, mark + self._layout.header())
+        if problem := problem_of(record):
+            record = record | {"error": problem}
         needed_to_resume = ("id", "finish", "error", "complete", "passed")
         note = {name: record[name] for name in needed_to_resume if name in record}
         self.write_with_checksum(
@@ -135,6 +157,8 @@ class BatchOutput(ResumableOutput):
         columns = ["text", "finish", "seed", "error"]
         if self._job.is_judged(inputs):
             columns.append("passed")
+        if self._job.judges.options.judge_model:
+            columns.append("judged_by")
         if request.vote > 1:
             columns.append("votes")
         if request.constraint and request.constraint.labels:

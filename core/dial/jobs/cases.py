@@ -14,6 +14,7 @@ from dial.defaults import MAX_TEXT_BYTES
 from dial.errors import InputError, JobError
 from dial.jobs import tables
 from dial.request.case import Case
+from dial.request.gold_fields import NO_GOLD_AT_ALL
 from dial.request.reader import Reader
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -28,6 +29,8 @@ class CaseFile:
     stream: BinaryIO
     name: str
     encoding: str = "utf-8"
+    sheet: str | None = None
+    """Which sheet of a workbook to read."""
     only_lines: bool = False
     """Never read the file as a table, so as to resume a job of dial 0.1, which had no tables."""
 
@@ -54,7 +57,7 @@ class CaseFile:
                 yield reader.from_item(number, item, jsonio.dumps(item))
         elif first and not is_json and self._is_table(first, reader):
             yield from tables.from_text(files.lines_of(texts), name, reader)
-        elif first and not is_json and reader.blanks and "text" not in reader.blanks:
+        elif first and not is_json and reader.blanks and not reader.blanks & reader.prompt_blanks:
             raise InputError(f"{name} is plain lines, so the template needs {{text}} in it.")
         else:
             yield from _lines(files.lines_of(texts), is_json, reader)
@@ -67,8 +70,8 @@ class CaseFile:
     def survey(self, reader: Reader, whole: bool) -> "Survey | None":
         """Look through the file before the job starts, and refuse a job that is wrong for it.
 
-        With `whole`, every case is read, to find every column. A pipe cannot be read twice, so
-        it gives None.
+        With `whole`, every case is read: to find every column, or to check every gold. A pipe
+        cannot be read twice, so it gives None.
         """
         if not files.is_regular(self.stream):
             return None
@@ -77,12 +80,16 @@ class CaseFile:
         read_all = whole or is_workbook
         lines = 0
         columns: dict[str, None] = {}
+        all_lack_gold = True
         for case in self.cases(reader):
+            all_lack_gold &= case.lacks_gold
             columns |= dict.fromkeys(case.fields)
             lines = case.line
             if case.fields and not reader.unseen_keep and not read_all:
                 break
         reader.check_kept()
+        if lines and all_lack_gold:
+            raise InputError(NO_GOLD_AT_ALL)
 
         self.stream.seek(start)
         has_bom = self.stream.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE))

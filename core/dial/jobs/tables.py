@@ -27,7 +27,7 @@ def header_score(cells: Iterable[str | None], reader: Reader) -> float:
     if not reader.blanks:
         return 1.0 if names & {"prompt", "messages"} else 0.0
     if "prompt" in names:
-        names.add("text")
+        names |= reader.prompt_blanks
     return len(reader.blanks & names) / len(reader.blanks)
 
 

@@ -9,8 +9,8 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, NamedTuple
 
-from dial.engine.run import Result
 from dial.errors import InputError
+from dial.judges.attempt import Attempt
 from dial.request.case import Case
 
 _COMPLAINT_BYTES = 600
@@ -51,10 +51,11 @@ class Check:
     def applies(self, case: Case) -> bool:
         return True
 
-    def verdict(self, case: Case, result: Result, answer: str | None) -> Future[bool]:
+    def verdict(self, attempt: Attempt) -> Future[bool]:
+        case = attempt.case
         case_id = "" if case.id is None else str(case.id)
         gold = case.gold.text if case.gold else ""
-        return self._worker.submit(self._passes, _Input(result.text, case_id, gold))
+        return self._worker.submit(self._passes, _Input(attempt.result.text, case_id, gold))
 
     def close(self) -> None:
         """Drop what is waiting, and kill what is running. Neither gets a verdict."""

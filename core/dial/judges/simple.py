@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Sized
 from types import MappingProxyType
 
-from dial.engine.run import Result
 from dial.errors import InputError
 from dial.judges import pattern
+from dial.judges.attempt import Attempt
 from dial.request.case import Case
 
 
@@ -21,9 +21,10 @@ class Expect:
         pattern.check(case.expect, "expect")
         return self._expression is not None or case.expect is not None
 
-    def verdict(self, case: Case, result: Result, answer: str | None) -> bool:
-        expression = self._expression if case.expect is None else case.expect
-        return bool(self._matcher.find(expression or "", result.text, most=1))
+    def verdict(self, attempt: Attempt) -> bool:
+        own = attempt.case.expect
+        expression = self._expression if own is None else own
+        return bool(self._matcher.find(expression or "", attempt.result.text, most=1))
 
 
 class EqualsGold:
@@ -32,10 +33,14 @@ class EqualsGold:
     def applies(self, case: Case) -> bool:
         return case.gold is not None
 
-    def verdict(self, case: Case, result: Result, answer: str | None) -> bool:
-        if case.gold is None or answer is None:
+    def verdict(self, attempt: Attempt) -> bool:
+        gold, answer = attempt.case.gold, attempt.answer
+        if gold is None or answer is None:
             return False
-        return case.gold.read(answer) == case.gold.answer
+        labels = attempt.result.choices or {}
+        if gold.text in labels and answer in labels:  # the labels 20 and 10-20 end in one number
+            return answer == gold.text
+        return gold.matches(answer)
 
 
 class Function:
@@ -53,10 +58,11 @@ class Function:
     def applies(self, case: Case) -> bool:
         return True
 
-    def verdict(self, case: Case, result: Result, answer: str | None) -> bool:
+    def verdict(self, attempt: Attempt) -> bool:
+        text = attempt.result.text
         if self._takes_case:
-            return _yes_or_no(self._function(result.text, MappingProxyType(case.fields)))
-        return _yes_or_no(self._function(result.text))
+            return _yes_or_no(self._function(text, MappingProxyType(attempt.case.fields)))
+        return _yes_or_no(self._function(text))
 
 
 def _required_arguments(function: Callable[..., object]) -> int:

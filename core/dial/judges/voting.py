@@ -3,10 +3,11 @@
 A vote never looks at a case's gold answer, so it goes the same way on cases that have none.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from dial.request import gold
+from dial.request import answers
 from dial.request.case import Case
 
 
@@ -18,17 +19,19 @@ def vote_by_for(cases: Iterable[Case]) -> str:
     return "number" if True in kinds else "text"
 
 
-def majority(answers: Sequence[str | None], vote_by: str | None) -> tuple[int, dict[str, int]]:
+def majority(texts: Sequence[str | None], vote_by: str | None) -> tuple[int, dict[str, int]]:
     """Count the answers. Returns the index of the first winning one, and each answer's votes."""
-    ballots = [None if answer is None else _ballot(answer, vote_by) for answer in answers]
+    ballots = [None if text is None else _ballot(text, vote_by) for text in texts]
     votes = Counter(ballot for ballot in ballots if ballot is not None).most_common()
     winner = ballots.index(votes[0][0]) if votes else 0
     return winner, dict(votes)
 
 
-def _ballot(answer: str, vote_by: str | None) -> str | None:
-    if vote_by == "number":
-        return gold.last_number(answer)
-    if vote_by == "either":
-        return gold.last_number(answer) or gold.normal_text(answer)
-    return gold.normal_text(answer)
+def _ballot(text: str, vote_by: str | None) -> str | None:
+    """One spelling for all the texts that give the same answer. None if this gives none."""
+    if vote_by != "number" and (value := answers.json_of(text)) is not None:
+        return json.dumps(value, ensure_ascii=False, sort_keys=True).casefold()
+    number = answers.number_of(text) if vote_by in ("number", "either") else None
+    if number is not None:
+        return str(number)
+    return None if vote_by == "number" else answers.text_of(text)

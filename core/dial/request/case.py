@@ -12,7 +12,7 @@ from dial.request.request import Request, merge
 from dial.sampling.seeds import derive_seed
 
 _RESULT_FIELDS = """error text finish seed model version settings prompt_tokens tokens seconds raw
-    reasoning complete choices choices_mass passed votes""".split()  # noqa: SIM905
+    reasoning complete choices choices_mass passed judged_by votes""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,8 @@ class Case:
     expect: str | None = None
     """A regular expression that its answer must contain."""
     gold: Gold | None = None
+    lacks_gold: bool = False
+    """Whether the job has right answers and this case has none. It then gets no verdict."""
     notes: tuple[str, ...] = ()
     """Notices about how it was read. Each is shown once, however many cases have it."""
     error: InputError | None = None

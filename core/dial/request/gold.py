@@ -1,71 +1,140 @@
-"""A case's right answer, and how a text is read to be compared with it."""
+"""A case's right answer, and whether a text gives it."""
 
+import math
 import re
-import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
+from typing import Any
 
 from dial import jsonio
 from dial.errors import InputError
+from dial.request import answers
+from dial.request.numbers import Number, only_number
+from dial.request.prompt_template import value_of
 
-_DIGITS = (
-    r"(?P<whole>[0-9]+(?:,[0-9]{3}(?![0-9]))*)"  # 1234 or 1,234
-    r"(?:[.,](?P<fraction>[0-9]+))?"  # and then .5 or ,5
-    r"|(?<!\w)\.(?P<bare>[0-9]+)"  # or .5 alone
+_NO_GOLD = re.compile(
+    r"\s*(|NaN|nan|#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|#N/A|#NAME\?|Err:\d+)\s*"
 )
-_NUMBER = re.compile(rf"(?P<minus>(?<![0-9])[-−])?[$€£¥]?(?:{_DIGITS})")
+_MAX_DEPTH = 50
+
+Expected = Number | str | dict[str, Any] | list[Any] | None
+"""A number, text in normal form, or a JSON value whose parts are these."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gold:
     text: str
     """The right answer as the case gives it."""
-    answer: str
-    """The same in normal form, to compare with what `read` returns."""
-    is_number: bool
+    short: str
+    """How a report shows it: a worked solution by its answer alone."""
+    accepted: tuple[Expected, ...]
+    """A text passes if it gives any of these."""
 
     @staticmethod
-    def of(value: object, semicolons: bool = False) -> "Gold":
-        """Read a case's gold field. A table with `semicolons` may have decimal commas."""
-        if isinstance(value, int | float) and not isinstance(value, bool):
-            return Gold(str(value), _normal_number(Decimal(str(value))), True)
-        if isinstance(value, list | dict):
-            shown = jsonio.dumps(value)[:60]
-            raise InputError(f"its right answer must be text or a number, not {shown}.")
-        text = (value if isinstance(value, str) else jsonio.dumps(value)).strip()
-        number = _NUMBER.fullmatch(text)
-        if semicolons and re.fullmatch(r"-?[0-9]{1,3},[0-9]{3}", text):
-            either = f"{text.replace(',', '')} or {text.replace(',', '.')}"
-            raise InputError(
-                f"its right answer {text} is ambiguous in a file with semicolons; write {either}."
-            )
-        if number and not re.match("0[0-9,]", number["whole"] or ""):  # 007 is a name
-            return Gold(text, _matched_number(number), True)
-        return Gold(text, normal_text(text), False)
+    def of(value: object) -> "Gold | None":
+        """Read a case's gold field. None if it is blank, or an error such as #N/A."""
+        if is_missing(value):
+            return None
+        text = value.strip() if isinstance(value, str) else jsonio.dumps(value)
+        if isinstance(value, list | tuple):
+            accepted = [_expected(each) for each in value if not is_missing(each)]
+            return Gold(text, text, (*accepted, list(accepted))) if accepted else None
+        accepted = [_expected(value)]
+        if exact := getattr(value, "exact", None):  # a cell may show fewer digits than it holds
+            accepted.append(_expected(exact))
+        return Gold(text, answers.marked(text) or text, tuple(accepted))
 
-    def read(self, text: str) -> str | None:
-        """The answer that a text gives: its last number, if the right one is a number."""
-        return last_number(text) if self.is_number else normal_text(text)
+    @property
+    def is_number(self) -> bool:
+        return isinstance(self.accepted[0], Number)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.accepted[0], str)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one text or number, and not JSON or a list of answers."""
+        return all(isinstance(each, str | Number) for each in self.accepted)
+
+    def matches(self, text: str) -> bool:
+        return any(_text_gives(text, expected) for expected in self.accepted)
+
+    def fields_matching(self, text: str | None) -> dict[str, bool]:
+        """If it is a JSON object: whether the text has each field right, by a name like `a.b`."""
+        expected = self.accepted[0]
+        if not isinstance(expected, dict):
+            return {}
+        return dict(_fields_matching(answers.json_of(text or ""), expected))
+
+    def found_in(self, text: str) -> str:
+        """What a report shows as a text's answer: the number that was read, if one is due."""
+        number = answers.number_of(text) if self.is_number else None
+        return text if number is None else number.as_written
 
 
-def last_number(text: str) -> str | None:
-    numbers = list(_NUMBER.finditer(text))
-    return _matched_number(numbers[-1]) if numbers else None
+def is_missing(value: object) -> bool:
+    if isinstance(value, str):
+        return _NO_GOLD.fullmatch(value) is not None
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def normal_text(text: str) -> str:
-    """The text without letter case, outer space or a final `.`, `!` or `?`."""
-    return re.sub(r"\s*[.!?]$", "", unicodedata.normalize("NFC", text).strip().casefold())
+def _expected(value: object, depth: int = 0) -> Expected:
+    """Turn a gold answer, or a part of one, into what is compared."""
+    if depth > _MAX_DEPTH:
+        raise InputError(f"its right answer is nested more than {_MAX_DEPTH} levels deep.")
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(InputError):
+            value = jsonio.loads(value, "it")
+    if isinstance(value, dict):
+        return {str(name): _expected(part, depth + 1) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_expected(part, depth + 1) for part in value]
+    if value is None:
+        return None
+    text = str(value)
+    text = answers.marked(text) or text
+    number = only_number(text.strip().removesuffix("."))
+    return answers.normal_text(text) if number is None else number
 
 
-def _matched_number(match: re.Match[str]) -> str:
-    sign = "-" if match["minus"] else ""
-    whole = (match["whole"] or "0").replace(",", "")
-    fraction = match["fraction"] or match["bare"] or "0"
-    return _normal_number(Decimal(f"{sign}{whole}.{fraction}"))
+def _text_gives(text: str, expected: Expected) -> bool:
+    if isinstance(expected, Number):
+        return _numbers_agree(answers.number_of(text), expected)
+    if isinstance(expected, str):
+        return expected in (answers.text_of(text), answers.normal_text(text))
+    found = answers.json_of(text)
+    return found is not None and _value_gives(found, expected)
 
 
-def _normal_number(number: Decimal) -> str:
-    """Write equal numbers alike: 4.0 as 4, and -0 as 0."""
-    text = f"{number:f}" if number else "0"
-    return text.rstrip("0").rstrip(".") if "." in text else text
+def _numbers_agree(found: Number | None, expected: Number) -> bool:
+    """20% equals 0.2. It also answers the gold 20, as for "what percentage?"."""
+    if found is None:
+        return False
+    if found.is_percent and not expected.is_percent and found.value * 100 == expected.value:
+        return True
+    return found.value == expected.value
+
+
+def _value_gives(found: object, expected: Expected) -> bool:
+    """Compare a part of a JSON answer. A list must have the same items, in the same order."""
+    if isinstance(expected, dict):
+        passed = (each for _, each in _fields_matching(found, expected))
+        return isinstance(found, dict) and all(passed) and bool(expected or not found)
+    if isinstance(expected, list):
+        is_alike = isinstance(found, list) and len(found) == len(expected)
+        return is_alike and all(map(_value_gives, found, expected))  # type: ignore[call-overload]
+    if expected is None or found is None or isinstance(found, dict | list):
+        return expected is None and found is None
+    return _text_gives(str(found), expected)
+
+
+def _fields_matching(found: object, expected: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+    for name, part in expected.items():
+        value = value_of(name, found) if isinstance(found, dict) else None
+        if isinstance(part, dict) and part:
+            for inner, passed in _fields_matching(value, part):
+                yield f"{name}.{inner}", passed
+        else:
+            yield name, isinstance(found, dict) and _value_gives(value, part)

@@ -18,6 +18,7 @@ from dial.request.parsing import parse_fields
 from dial.request.request import FIELDS, Request, as_plain_fields, names_in
 from dial.sampling.sampler import Sampler
 from dial.sampling.settings import NAMES as SETTING_NAMES
+from dial.text.constraint import Constraint
 
 KIND, VERSION = "dial-preset", 2
 _NOT_KEPT = ("prompt", "seed", "template")
@@ -71,7 +72,7 @@ class Preset:
         if version > VERSION:
             raise InputError(f"the preset {path} has format version {version}; upgrade dial.")
         try:
-            return Preset(**_fields_of(body))
+            return Preset(**_fields_of(body, version))
         except InputError as error:
             raise InputError(f"in the preset {path}: {error}") from error
 
@@ -97,12 +98,15 @@ class Preset:
         return as_plain_fields(stated)
 
 
-def _fields_of(body: Json) -> Json:
+def _fields_of(body: Json, version: int) -> Json:
     """Read a preset's fields, under any name that a case may give them."""
     body = {name: value for name, value in body.items() if value != {} or name == "schema"}
     fields = {name: body.pop(name) for name in names_in(Scope.MODEL, Scope.JOB) if name in body}
     if isinstance(body.get("schema"), str):
         body["schema"] = jsonio.loads(body["schema"], "its schema")
+    labels = body.get("choice")
+    if version == 1 and isinstance(labels, list) and len(labels) == 1:  # it allowed a lone label
+        fields["constraint"] = Constraint.among((str(body.pop("choice")[0]),))
     return fields | parse_fields(body, strict=True)
 
 

@@ -8,9 +8,9 @@ from dial.errors import InputError, JobError
 from dial.jsonio import Json
 from dial.request import field, prompt_template
 from dial.request.case import Case
-from dial.request.gold import Gold
+from dial.request.gold_fields import GoldFields
 from dial.request.parsing import from_cells, key_of, parse_fields, settings_among
-from dial.request.prompt_template import TemplateCheck, fields_hint, nearest, normal_name, value_of
+from dial.request.prompt_template import TemplateCheck, fields_hint, nearest, normal_name
 from dial.request.request import Content, Request
 from dial.sampling.settings import NAMES as SETTING_NAMES
 from dial.text.messages import checked_messages, is_message
@@ -33,7 +33,7 @@ class Reader:
     A case that is wrong holds its error. Only a fault of the whole job is raised, as a `JobError`.
 
     - `requests` are those that the cases will be merged with.
-    - `gold` names the field that holds the right answer, and `keep` the fields that are data.
+    - `gold` finds a case's right answer, and `keep` names the fields that are data.
     - `literal` maps options to their texts. These are not templates, so a `{field}` is refused.
     - With `same_settings`, the cases' own sampler settings are left out.
     - With `strict`, a field that dial does not know is refused, where it would count as data.
@@ -43,7 +43,7 @@ class Reader:
         self,
         requests: Sequence[Request],
         *,
-        gold: str | None = None,
+        gold: GoldFields | None = None,
         keep: Sequence[str] = (),
         literal: Mapping[str, str | None] | None = None,
         same_settings: bool = False,
@@ -51,6 +51,7 @@ class Reader:
     ) -> None:
         self._gold, self._same_settings, self._strict = gold, same_settings, strict
         self._keep = set(map(key_of, keep))
+        self._constraints = list(dict.fromkeys(filter(None, (r.constraint for r in requests))))
         self._literal = dict.fromkeys((literal or {}).items())
         for request in requests:
             self._literal |= {("system", request.system): None, ("prefill", request.prefill): None}
@@ -62,17 +63,19 @@ class Reader:
         """The fields to keep that no case has had yet."""
         self.blanks = {name for template in self._templates for name in template.names}
         """The names that the templates fill. It is empty if there is no template."""
+        self.prompt_blanks = {"text"}
+        """The names that a plain line or a `prompt` column fills."""
         self._data = set(map(key_of, self.blanks))
         """The fields that are never settings, since a template or `gold` names them."""
-        if gold is not None:
-            in_prompt = self._data or {"prompt", "messages"}
-            if "text" in in_prompt:  # a template's {text} is the prompt
-                in_prompt = in_prompt | {"prompt"}
-            if key_of(gold) in in_prompt:
+        in_prompt = set(self._data) or {"prompt", "messages"}
+        if "text" in in_prompt:  # a template's {text} is the prompt
+            in_prompt.add("prompt")
+        for name in gold.names if gold else ():
+            if key_of(name) in in_prompt:
                 raise JobError(
-                    f"`gold` {gold} is part of the prompt, which would give the answer away."
+                    f"`gold` {name} is part of the prompt, which would give the answer away."
                 )
-            self._data.add(key_of(gold))
+            self._data.add(key_of(name))
 
     def from_all(self, items: Iterable[object]) -> Iterator[Case]:
         """Read Python's cases, each of which is a prompt or a dictionary."""
@@ -129,10 +132,8 @@ class Reader:
             case = replace(case, id=_case_id(fields, case.id))
             data = self._data if text is None else ()
             known = parse_fields(fields, data, self._keep, self._strict)
-            if self._gold is not None:
-                value = self._take_gold(self._gold, case, known)
-                semicolons = sheet is not None and sheet.semicolons
-                case = replace(case, gold=Gold.of(value, semicolons))
+            if self._gold:
+                case = self._with_gold(self._gold, case, known, bool(sheet and sheet.semicolons))
             return self._checked_for_templates(self._with_request(case, known))
         except JobError:
             raise
@@ -150,17 +151,13 @@ class Reader:
         if names and not self._templates:
             yield f"these columns are taken as settings: {', '.join(names)}."
 
-    def _take_gold(self, name: str, case: Case, known: Json) -> object:
-        """Find the right answer. If it is the last message, take that out of `known`."""
-        gold = value_of(name, case.fields)
-        if gold is None and name == "assistant" and "messages" in known:
-            *asked, last = checked_messages(known["messages"])
-            if asked and last["role"] == "assistant":
-                known["messages"] = asked
-                gold = last["content"]
-        if gold is None or not str(gold).strip():
-            raise InputError(f"it has no right answer in {name!r}.")
-        return gold
+    def _with_gold(self, golds: GoldFields, case: Case, known: Json, semicolons: bool) -> Case:
+        """Give the case its right answer. If that is the last message, `known` loses it."""
+        constraints = [known["constraint"]] if "constraint" in known else self._constraints
+        gold = golds.read(case.fields, known, constraints, semicolons)
+        if gold and (reason := golds.why_unreachable(gold, constraints)):
+            raise JobError(f"line {case.line}: {reason}")
+        return replace(case, gold=gold, lacks_gold=gold is None)
 
     def _check_job(self, fields: Json) -> None:
         """Tick off the fields to keep, and check the job's options if this is the first case."""
@@ -179,9 +176,9 @@ class Reader:
         for name in self.unseen_keep.values():
             if meant := nearest(name, others):
                 raise JobError(f"`keep` {name} is no field. Did you mean {meant}? {hint}")
-        gold = self._gold
-        if gold is not None and gold != "assistant" and normal_name(gold) not in present:
-            raise JobError(f"`gold` {gold} is no field. {hint}")
+        for name in self._gold.names if self._gold else ():
+            if name != "assistant" and normal_name(name) not in present:
+                raise JobError(f"`gold` {name} is no field. {hint}")
         for option, text in self._literal:
             # A shell's ${x} and a regular expression's \p{L} are not blanks.
             text = re.sub(r"[$\\][pPN]?\{", "", text or "")

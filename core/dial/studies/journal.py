@@ -48,6 +48,8 @@ class Journal(ResumableOutput):
         self.replace_notes(_VERSION, self._job, run_seals + output_seals)
 
         self._columns = list(_COLUMNS)
+        if plan.judges.options.judge_model:
+            self._columns.append("judged_by")
         if "preset" in plan.grid.axes:
             self._columns.append("preset")
         if plan.grid.axes.keys() - {"model", "system"}:

@@ -10,6 +10,7 @@ from dial.judges.judges import NEEDS_A_JUDGE, Judges
 from dial.judges.voting import vote_by_for
 from dial.request.case import Case, check_keep, unused_note
 from dial.request.field import Scope
+from dial.request.gold_fields import NO_GOLD_AT_ALL, no_gold_note
 from dial.request.request import Request, merge, names_in
 from dial.sampling.seeds import derive_seed
 from dial.studies.grid import Grid, Variant, check_samples
@@ -43,7 +44,9 @@ class Plan:
         self.votes = sorted({request.vote for request in grid.requests})
         """The sizes of the rows' votes, in rising order. 1 means no vote."""
         self._check_options()
-        self.cases = self._with_separate_seeds(self._gather(cases, source))
+        gathered = self._gather(cases, source)
+        self._without_gold = [case.line for case in gathered if case.lacks_gold]
+        self.cases = self._with_separate_seeds([case for case in gathered if not case.lacks_gold])
         self.judged = self._check_judges()
         self.has_several_cases = len(self.cases) > 1
         """Whether there are several cases."""
@@ -77,6 +80,8 @@ class Plan:
     def notes(self) -> list[str]:
         """The notices to show before the work begins."""
         notes = [note for case in self.cases for note in case.notes]
+        if self._without_gold:
+            notes.append(no_gold_note(self._without_gold))
         requests = self.grid.requests
         for name in names_in(Scope.WRITING):
             if name in self.grid.axes and any(name in case.own_fields for case in self.cases):
@@ -124,6 +129,8 @@ class Plan:
                 raise InputError(f"that is at least {runs:,} runs; the limit is {limit:,}.")
         if not gathered:
             raise InputError(f"{source} holds no prompts.")
+        if all(case.lacks_gold for case in gathered):
+            raise InputError(NO_GOLD_AT_ALL)
         return gathered
 
     def _with_separate_seeds(self, cases: list[Case]) -> list[Case]:

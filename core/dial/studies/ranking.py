@@ -25,6 +25,8 @@ class PassRate:
         groups = defaultdict(list)
         for sample in samples:
             groups[sample.place.case, sample.place.number // vote].append(sample)
+        self.deciders: list[Sample] = []
+        """The samples whose verdicts count: each one, or in a vote each winner."""
         self._by_case: dict[int, list[bool]] = defaultdict(list)
         self._by_unit: dict[int, list[bool]] = defaultdict(list)
         for group in groups.values():
@@ -34,6 +36,7 @@ class PassRate:
             if vote > 1:
                 index, _ = majority([each.answer for each in group], request.vote_by)
             winner = group[index]
+            self.deciders.append(winner)
             self._by_case[winner.place.case].append(bool(winner.passed))
             self._by_unit[winner.place.unit(plan)].append(bool(winner.passed))
 

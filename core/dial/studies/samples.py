@@ -38,7 +38,8 @@ class Sample:
 
     def to_json(self) -> Json:
         grid, case = self.plan.grid, self.case
-        extras = {"id": case.id, "passed": self.passed}
+        judge = self.plan.judges.options.judge_model
+        extras = {"id": case.id, "passed": self.passed, "judged_by": judge}
         extras = {name: value for name, value in extras.items() if value is not None}
         tag = grid.tag(grid.variants[self.place.row])
         return self.result.to_json() | extras | tag | case.kept_fields(self.plan.keep)

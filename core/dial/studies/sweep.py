@@ -12,6 +12,7 @@ from dial.engine.loading import LoadOptions
 from dial.engine.run import Result, Run
 from dial.engine.runner import Runner, feed
 from dial.errors import DialError
+from dial.judges.attempt import Attempt
 from dial.judges.judges import Verdict, is_ready, wait_for
 from dial.request.request import Request
 from dial.studies import measures, race
@@ -62,6 +63,7 @@ class Sweep:
                     live = [row for row in rows if row not in self._dropped]
                     if live:
                         engine = self._open(loading)
+                        plan.judges.start(engine)
                         yield from self._judged(engine, self._results(engine, live, units))
         if self._journal:
             self._journal.replace_output()
@@ -162,8 +164,11 @@ class Sweep:
         plan = self._plan
         pending: deque[tuple[Place, Result, str | None, Verdict]] = deque()
         for place, result in results:
-            answer = plan.judges.answer(plan.grid.variants[place.row].request, result)
-            verdict = plan.judges.verdict(plan.cases[place.case], result, answer)
+            request = plan.grid.variants[place.row].request
+            answer = plan.judges.answer(request, result)
+            case = plan.cases[place.case]
+            with case.naming_errors():
+                verdict = plan.judges.verdict(Attempt(case, request, result, answer))
             pending.append((place, result, answer, verdict))
             while pending and is_ready(pending[0][-1]):
                 yield self._record(engine, *pending.popleft())

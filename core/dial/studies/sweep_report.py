@@ -12,7 +12,7 @@ from dial.jsonio import Json
 from dial.request.case import Case
 from dial.request.presets import Preset
 from dial.request.request import Request
-from dial.studies import race
+from dial.studies import breakdown, race
 from dial.studies.columns import ReportColumn, columns_for
 from dial.studies.plan import Plan
 from dial.studies.samples import Sample
@@ -20,7 +20,6 @@ from dial.studies.sweep_row import SweepRow
 
 K = TypeVar("K", bound=Hashable)
 _MAX_MISSES = 5
-_MAX_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,14 @@ class Miss:
     passed: int
     samples: int
     said: str
+    is_truncated: bool
+
+    @property
+    def answer(self) -> str:
+        """What it said, as a report shows it: of a long text, the part that was graded."""
+        if self.is_truncated:
+            return f"(truncated) {self.said}"
+        return self.case.gold.found_in(self.said) if self.case.gold else self.said
 
     def to_json(self) -> Json:
         return {"id": self.case.id, "passed": self.passed, "samples": self.samples}
@@ -159,26 +166,29 @@ class SweepReport:
             variant = self.plan.grid.variants[group[0].place.row]
             question = case.merged(variant.under, variant.over).question
             said, _ = wrong.most_common(1)[0]
-            misses.append(Miss(case, question, len(group) - wrong.total(), len(group), said))
+            passed = len(group) - wrong.total()
+            is_truncated = any(each.result.cut_short for each in group if each.result.text == said)
+            misses.append(Miss(case, question, passed, len(group), said, is_truncated))
         return misses
 
     @cached_property
-    def confusions(self) -> list[tuple[str, str | None, int]]:
-        """The best row's mistakes, if the gold answers are a few labels.
+    def labels(self) -> breakdown.Labels:
+        """How the best row did on each label, if the gold answers are labels."""
+        return breakdown.Labels(self._best_answers)
 
-        Each is the right label, the label given instead (None if it was no label), and a count.
+    @cached_property
+    def fields(self) -> dict[str, float]:
+        """The best row's pass rate for each field, if the gold answers are JSON objects.
+
+        If no answer was wholly right there is no best row, so this is over all the rows.
         """
-        cases = self.plan.cases
-        labels = {case.gold.answer: case.gold.text for case in cases if case.gold}
-        if not self.best or not 1 < len(labels) <= min(_MAX_LABELS, len(cases) - 1):
+        return breakdown.field_rates(self._best_answers if self.best else self.samples)
+
+    @property
+    def _best_answers(self) -> Sequence[Sample]:
+        if not self.best:
             return []
-        pairs: Counter[tuple[str, str | None]] = Counter()
-        for sample in self.best.samples:
-            gold = sample.case.gold
-            if gold and not sample.passed:
-                said = gold.read(sample.answer) if sample.answer else None
-                pairs[labels[gold.answer], labels.get(said or "")] += 1
-        return [(gold, said, count) for (gold, said), count in pairs.most_common()]
+        return self.best.votes.deciders if self.best.votes else self.best.samples
 
     def summary(self) -> Json:
         """Its JSON, without the runs."""
@@ -194,8 +204,14 @@ class SweepReport:
             "hardest": [miss.to_json() for miss in self.hardest],
             "failures": [miss.to_json() | {"said": miss.said} for miss in self.failures],
             "confusions": [
-                {"gold": gold, "said": said, "count": n} for gold, said, n in self.confusions
+                {"gold": gold, "said": said, "count": n} for gold, said, n in self.labels.confusions
             ],
+            "labels": {
+                label: {"precision": precision, "recall": recall, "count": count}
+                for label, (precision, recall, count) in self.labels.scores.items()
+            },
+            "fields": self.fields,
+            "judged_by": self.plan.judges.options.judge_model,
         }
 
     def _row_json(self, row: SweepRow) -> Json:

@@ -50,10 +50,20 @@ class Constraint:
         if not is_list or not all(isinstance(label, str) and label for label in labels):
             raise InputError("a choice needs a list of labels, none of them empty.")
         labels = tuple(dict.fromkeys(labels))
+        if len(labels) == 1:
+            raise InputError(
+                f"`choice` has only the label {labels[0]!r}, so every answer would be that. Give "
+                "a list of two or more."
+            )
         if len(labels) > defaults.MAX_CHOICES:
             raise InputError(
                 f"that is {len(labels):,} choices; the limit is {defaults.MAX_CHOICES:,}."
             )
+        return Constraint.among(labels)
+
+    @staticmethod
+    def among(labels: tuple[str, ...]) -> "Constraint":
+        """A choice whose labels are not checked."""
         return Constraint(f"start: {' | '.join(map(jsonio.dumps, labels))}", labels)
 
     def to_json(self) -> jsonio.Json:
