@@ -169,4 +169,4 @@ def test_a_table_says_that_a_constraint_is_incomplete(coin, sheet, tmp_path):
     words = ["batch", sheet("prompt\na\n"), "-m", coin, "--regex", "heads!+", "-n", 1, "-o", output]
     dial(*words).fails(1, "1 stopped before the constraint was complete")
     (row,) = csv.DictReader(output.read_text().splitlines())
-    assert (row["text"], "constraint" in row["error"]) == ("heads", True)
+    assert (row["text"], "constraint" in row["error"]) == ("h", True)

@@ -38,7 +38,7 @@ def test_every_verdict_names_the_judge(coin, judge, tmp_path):
     swept = dial("sweep", "go", *options, "--save-preset", preset, env={"COLUMNS": 300})
     done = dial("batch", "-", *options, "-o", table, stdin="go\n")
     for text in (swept.stdout, preset.read_text(), done.stderr):
-        assert f"as judged by {judge}" in text
+        assert f"as judged by {judge}" in " ".join(text.split())
     (row,) = csv.DictReader(table.read_text().splitlines())
     assert (row["passed"], row["judged_by"]) == ("true", str(judge))
 

@@ -4,6 +4,8 @@ import codecs
 import itertools
 import json
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -24,7 +26,7 @@ _JSON_ARRAY = re.compile(r'\[$|\[\s*\{\s*("|$)')
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
-@dataclass(frozen=True)
+@dataclass
 class CaseFile:
     stream: BinaryIO
     name: str
@@ -61,6 +63,18 @@ class CaseFile:
             raise InputError(f"{name} is plain lines, so the template needs {{text}} in it.")
         else:
             yield from _lines(files.lines_of(texts), is_json, reader)
+
+    def peek(self, reader: Reader) -> list[Case]:
+        """Read every case, and leave the file to be read again. A pipe is first copied to disk."""
+        if not files.is_regular(self.stream):
+            copy = tempfile.TemporaryFile()  # noqa: SIM115
+            shutil.copyfileobj(self.stream, copy)
+            copy.seek(0)
+            self.stream = copy
+        start = self.stream.tell()
+        cases = list(self.cases(reader))
+        self.stream.seek(start)
+        return cases
 
     def _is_table(self, first: str, reader: Reader) -> bool:
         cells, _ = tables.split_header(first, reader)
