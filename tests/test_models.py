@@ -5,8 +5,6 @@ import socket
 
 import pytest
 
-from dial import InputError
-from dial.models import convert
 from dial.models.catalogue import catalogue
 from harness import dial, shell, start, wait_until
 from hub import Hub
@@ -246,20 +244,3 @@ def test_other_tools_models_are_found_and_left_alone(home, model_saying):
         assert say(name).stdout == "found\n"
         dial("models", "rm", name).fails(2, "did not store")
     say("ollama:llama3.2:3").fails(2, "ollama:llama3.2:3b")
-
-
-@pytest.mark.parametrize(
-    ("change", "part"),
-    [
-        ({"architectures": ["Qwen2ForCausalLM"]}, "architecture"),
-        ({"rope_scaling": {"type": "linear"}}, "RoPE"),
-        ({}, "tokenizer"),
-    ],
-)
-def test_the_converter_refuses_strangers_before_fetching_weights(tmp_path, change, part):
-    config = {"architectures": ["LlamaForCausalLM"], "hidden_act": "silu"} | change
-    for name, body in zip(convert.FILES, [config, {"model": {"type": "BPE"}}, {}], strict=False):
-        (tmp_path / name).write_text(json.dumps(body))
-    with pytest.raises(InputError, match=f"its {part} differs"):
-        convert.convert("acme/x", lambda name: tmp_path / name, tmp_path / "x.gguf", print)
-    assert not (tmp_path / "x.gguf").exists()

@@ -1,81 +1,58 @@
-"""Converts SmolLM2 safetensors to a Q8_0 GGUF file, a slice at a time and without PyTorch.
+"""Converts safetensors to a Q8_0 GGUF file, a slice at a time and without PyTorch.
 
-A wrong conversion still loads and writes plausible text, so anything unfamiliar is refused.
+Resume files hold a fingerprint of their model, so a model that converts today must keep converting
+to the same bytes. That includes the order of the metadata and of the tensors.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import gguf
 import numpy as np
-from gguf.utility import LocalTensor, SafetensorsLocal
+from gguf.utility import LocalTensor
 from numpy.typing import NDArray
 
-from dial import files, jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.models import families
+from dial.models.checkpoint import Checkpoint, slices
+from dial.models.families import Family
 from dial.models.progress import DownloadProgress
 
 QUANT = "Q8_0"
-FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 _TYPES = gguf.GGMLQuantizationType
-_SOURCE_TYPES = {"BF16": _TYPES.BF16, "F16": _TYPES.F16, "F32": _TYPES.F32}
-_SLICE_ROWS = 2048
-_PRE_TOKENIZERS = [
-    {"type": "Digits", "individual_digits": True},
-    {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True},
-]
+_ROTATED = ("q_proj.weight", "k_proj.weight")
 
 
-def convert(
-    name: str, fetch: Callable[[str], Path], target: Path, progress: DownloadProgress
-) -> None:
-    """Write `target` from the `FILES` that `fetch` supplies. The weights are asked for last."""
-    documents = [jsonio.loads(files.read_file(fetch(file)), file) for file in FILES[:3]]
-    config, tokenizer, tokenizer_config = documents
-    writer = gguf.GGUFWriter(target, "llama")
+def convert(name: str, checkpoint: Checkpoint, target: Path, progress: DownloadProgress) -> None:
+    """Write a checkpoint to `target` as GGUF, or refuse it. The weights are downloaded last."""
     try:
-        _check(config, tokenizer, tokenizer_config)
-        writer.add_name(name.rpartition("/")[2])
-        _add_hyperparameters(writer, config)
-        _add_tokenizer(writer, config, tokenizer, tokenizer_config)
-        _write(writer, config, SafetensorsLocal(fetch(FILES[3])).tensors, progress)
-    except (KeyError, ValueError) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"cannot convert {name}: {reason}. dial converts only the SmolLM2 family; "
-            "use a GGUF file of this model."
-        ) from error
-    finally:
-        writer.close()
+        config = checkpoint.document("config.json")
+        family = families.family_of(config)
+        families.check_network(family, config)
+        with closing(gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[family.architecture])) as writer:
+            writer.add_name(name.rpartition("/")[2])
+            _add_hyperparameters(writer, config)
+            _add_tokenizer(writer, family, config, checkpoint)
+            tensors = checkpoint.tensors(families.tensor_shapes(family, config))
+            _write_header(writer, family, config, tensors)
+        _append_weights(writer, target, tensors, families.head_size(config), progress)
+    except KeyError as error:
+        raise _refusal(name, f"it lacks {error}") from error
+    except ValueError as error:
+        raise _refusal(name, str(error)) from error
+    except (AttributeError, TypeError, ZeroDivisionError) as error:
+        raise _refusal(name, f"its files hold an unexpected value ({error})") from error
 
 
-def _check(config: Json, tokenizer: Json, tokenizer_config: Json) -> None:
-    """Raise ValueError for the first part of the model that is unlike SmolLM2's."""
-    head_size = config.get("hidden_size", 0) // config.get("num_attention_heads", 1)
-    familiar = {
-        "architecture": config.get("architectures") == ["LlamaForCausalLM"],
-        "activation": config.get("hidden_act") == "silu",
-        "RoPE": not any(map(config.get, ("rope_scaling", "rope_interleaved", "rope_parameters"))),
-        "head size": config.get("head_dim") in (None, head_size),
-        "tokenizer": _is_smollm_tokenizer(tokenizer) and not tokenizer_config.get("add_bos_token"),
-        "chat template": isinstance(tokenizer_config.get("chat_template", ""), str),
-    }
-    for part, is_familiar in familiar.items():
-        if not is_familiar:
-            raise ValueError(f"its {part} differs")
-
-
-def _is_smollm_tokenizer(tokenizer: Json) -> bool:
-    return (
-        tokenizer["model"].get("type") == "BPE"
-        and not any(map(tokenizer["model"].get, ("byte_fallback", "ignore_merges")))
-        and not tokenizer.get("normalizer")
-        and (tokenizer.get("post_processor") or {"type": "ByteLevel"})["type"] == "ByteLevel"
-        and (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers") == _PRE_TOKENIZERS
+def _refusal(name: str, reason: str) -> InputError:
+    known = " and ".join(family.name for family in families.FAMILIES)
+    return InputError(
+        f"cannot convert {name}: {reason}. dial converts only the {known} families; "
+        "use a GGUF file of this model."
     )
 
 
@@ -93,8 +70,12 @@ def _add_hyperparameters(writer: gguf.GGUFWriter, config: Json) -> None:
 
 
 def _add_tokenizer(
-    writer: gguf.GGUFWriter, config: Json, tokenizer: Json, tokenizer_config: Json
+    writer: gguf.GGUFWriter, family: Family, config: Json, checkpoint: Checkpoint
 ) -> None:
+    """Check the tokenizer, and add it and the chat template to the file's metadata."""
+    tokenizer = checkpoint.document("tokenizer.json")
+    tokenizer_config = checkpoint.document("tokenizer_config.json")
+    families.check_tokenizer(family, tokenizer, tokenizer_config)
     spellings = {token: text for text, token in tokenizer["model"]["vocab"].items()}
     types = dict.fromkeys(spellings, gguf.TokenType.NORMAL)
     for added in tokenizer["added_tokens"]:
@@ -106,53 +87,66 @@ def _add_tokenizer(
         raise ValueError("its vocabulary differs")
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(family.pre_tokenizer)
     writer.add_token_list([spellings[token] for token in ids])
     writer.add_token_types([types[token] for token in ids])
     writer.add_token_merges([each if isinstance(each, str) else " ".join(each) for each in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_add_bos_token(False)
-    if template := tokenizer_config.get("chat_template"):
+    writer.add_add_bos_token(False)  # or llama.cpp would add one for llama-bpe
+    if template := checkpoint.chat_template(tokenizer_config):
         writer.add_chat_template(template)
 
 
-def _write(
-    writer: gguf.GGUFWriter,
-    config: Json,
-    tensors: dict[str, LocalTensor],
-    progress: DownloadProgress,
+def _stored_type(tensor: LocalTensor) -> gguf.GGMLQuantizationType:
+    """A tensor's type in the GGUF file: Q8_0 for a matrix, and F32 for a vector."""
+    return _TYPES.Q8_0 if len(tensor.shape) == 2 else _TYPES.F32
+
+
+def _write_header(
+    writer: gguf.GGUFWriter, family: Family, config: Json, tensors: dict[str, LocalTensor]
 ) -> None:
-    if config.get("tie_word_embeddings"):
-        tensors.pop("lm_head.weight", None)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    """Write all that comes before the weights: the metadata, and the list of tensors."""
+    names = gguf.get_tensor_name_map(family.architecture, config["num_hidden_layers"])
     for name, tensor in tensors.items():
-        renamed = names.get_name(name, try_suffixes=[".weight"])
-        if renamed is None or tensor.dtype not in _SOURCE_TYPES:
-            raise ValueError(f"its tensor {name} is unfamiliar")
-        kind = _TYPES.Q8_0 if len(tensor.shape) == 2 else _TYPES.F32
+        renamed = names[name.removesuffix(".weight")] + ".weight"
+        kind = _stored_type(tensor)
         size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind))
         writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), size, kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
+
+
+def _append_weights(
+    writer: gguf.GGUFWriter,
+    target: Path,
+    tensors: dict[str, LocalTensor],
+    head_size: int,
+    progress: DownloadProgress,
+) -> None:
+    """Add the weights to the file slice by slice, where `writer` would need each tensor whole."""
     total = sum(tensor.data_range.size for tensor in tensors.values())
     done = 0
-    for name, tensor in tensors.items():
-        writer.write_tensor_data(_converted(name, tensor, config))
-        done += tensor.data_range.size
-        progress(f"Converting to {QUANT}", done, total)
+    with target.open("ab") as file:
+        writer.write_padding(file, file.tell())
+        for name, tensor in tensors.items():
+            for rows in _reordered(name, tensor, head_size):
+                file.write(gguf.quantize(rows, _stored_type(tensor)).tobytes())
+            writer.write_padding(file, file.tell())
+            done += tensor.data_range.size
+            progress(f"Converting to {QUANT}", done, total)
 
 
-def _converted(name: str, tensor: LocalTensor, config: Json) -> NDArray[Any]:
-    """A tensor's data for the GGUF file: F32 for a vector, and Q8_0 for a matrix."""
-    kind = _SOURCE_TYPES[tensor.dtype]
-    if len(tensor.shape) == 1:
-        return gguf.dequantize(tensor.mmap_bytes(), kind)
-    rows: NDArray[Any] = tensor.mmap_bytes().reshape(tensor.shape[0], -1)
-    for part, heads in (("q_proj", "num_attention_heads"), ("k_proj", "num_key_value_heads")):
-        if part in name:  # RoPE pairs a head's two halves in transformers, and neighbours in GGML
-            rows = rows.reshape(config[heads], 2, -1, rows.shape[1]).swapaxes(1, 2)
-            rows = rows.reshape(tensor.shape[0], -1)
-    slices = (rows[start : start + _SLICE_ROWS] for start in range(0, len(rows), _SLICE_ROWS))
-    return np.concatenate([gguf.quantize(gguf.dequantize(s, kind), _TYPES.Q8_0) for s in slices])
+def _reordered(name: str, tensor: LocalTensor, head_size: int) -> Iterator[NDArray[np.float32]]:
+    """Read a tensor in slices the size of one attention head, with its rows in GGML's order.
+
+    RoPE pairs a head's two halves in transformers, and neighbours in GGML. In a layer without
+    RoPE, reordering the queries and the keys alike changes nothing.
+    """
+    for rows in slices(tensor, head_size):
+        if name.endswith(_ROTATED):
+            halves = rows.reshape(2, head_size // 2, -1)
+            yield halves.swapaxes(0, 1).reshape(rows.shape)
+        else:
+            yield rows

@@ -15,6 +15,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from dial.errors import DialError, InputError
 from dial.models import convert, filenames
+from dial.models.checkpoint import Checkpoint
 from dial.models.progress import DownloadProgress
 from dial.models.sources import HubSource
 
@@ -36,11 +37,12 @@ def fetch(source: HubSource, folder: Path, progress: DownloadProgress) -> list[P
         names = [file.rfilename for file in info.siblings or ()]
     if chosen := source.choose(names):
         return [download(part) for part in filenames.parts(chosen)]
-    if wanted.upper() not in ("", convert.QUANT) or not set(convert.FILES) <= set(names):
+    checkpoint = Checkpoint(names, download)
+    if wanted.upper() not in ("", convert.QUANT) or not checkpoint.is_complete:
         raise InputError(f"{repo} holds no GGUF file. Look for a repository ending in -GGUF.")
     target = folder / f"{repo.partition('/')[2]}-{convert.QUANT}.gguf"
     draft = target.with_suffix(".incomplete")
-    convert.convert(repo, download, draft, progress)
+    convert.convert(repo, checkpoint, draft, progress)
     return [draft.replace(target)]
 
 
