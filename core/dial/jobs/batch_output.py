@@ -1,21 +1,24 @@
-"""A batch's output file: JSON Lines (version 1 of its resume notes), or a table (version 2)."""
+"""A batch's output file: begins it, or checks that it is this job's and goes on with it."""
 
 from __future__ import annotations
 
-import csv
 import hashlib
 import json
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dial import jsonio
 from dial.errors import InputError
 from dial.jobs.batch import Batch
-from dial.jobs.cases import Survey
-from dial.jobs.resumable import ResumableOutput
-from dial.jobs.sheets import CsvLayout
+from dial.jobs.batch_formats import CsvFormat, Format, JsonLinesFormat, WorkbookFormat
+from dial.jobs.batch_table import Table
+from dial.jobs.corrections import Corrections
+from dial.jobs.resumable import Entry, ResumableOutput
+from dial.jobs.tally import Tally, problem_of
 from dial.jsonio import Json
 from dial.request.case import Case
 from dial.request.field import Scope
@@ -23,57 +26,34 @@ from dial.request.field import Scope
 if TYPE_CHECKING:
     from dial.engine.engine import Engine
 
-INCOMPLETE = "the answer stopped before it satisfied the constraint."
-UNANSWERED = "the model stopped while it was still reasoning, so there is no answer."
-
-
-def problem_of(record: Json) -> str | None:
-    """Why a result holds no usable answer, if it does not."""
-    if "error" in record:
-        return str(record["error"])
-    if record.get("reasoning") and not record["text"]:
-        return UNANSWERED
-    return INCOMPLETE if record.get("complete") is False else None
-
-
-@dataclass
-class Tally:
-    """Counts of a batch's results so far."""
-
-    done: int = 0
-    errors: int = 0
-    """The cases that could not be run."""
-    incomplete: int = 0
-    unanswered: int = 0
-    judged: int = 0
-    passes: int = 0
-    cut_short: int = 0
-
-    def add(self, record: Json) -> None:
-        self.done += 1
-        problem = problem_of(record)
-        if problem == INCOMPLETE:
-            self.incomplete += 1
-        elif problem == UNANSWERED:
-            self.unanswered += 1
-        elif problem:
-            self.errors += 1
-        if "passed" in record:
-            self.judged += 1
-        if record.get("passed"):
-            self.passes += 1
-        if record.get("finish") in ("length", "context"):
-            self.cut_short += 1
+_MAX_SHIFT = 1000  # how many lines a correction may add to the input, or take from it
 
 
 class BatchOutput(ResumableOutput):
     """Writes a batch's results. Each is noted with a digest of its case, to check on resuming."""
 
     def __init__(self, path: Path, resume: bool) -> None:
-        super().__init__(path, resume, "dial-batch-resume", newest=2)
-        if self.earlier and self.earlier["version"] == 1:
-            self.separator = None  # whatever its name, it was begun as JSON Lines
-        self._layout: CsvLayout | None = None
+        is_workbook = path.suffix.lower() == ".xlsx"
+        super().__init__(path, resume, "dial-batch-resume", newest=3, notes_only=is_workbook)
+        self._corrections = Corrections(Path(f"{self.notes_path}.corrections"))
+        self._awaited: deque[int] = deque()
+        """The positions of the failed results whose corrected cases are still to be answered."""
+        self._replacements: dict[int, Entry] = {}
+        """The entries that will take the place of failed results, by position."""
+        self._shift = 0
+        """How many lines the latest case had moved down the input since it was answered."""
+        self.format_type: type[Format] = JsonLinesFormat
+        version = self.earlier["version"] if self.earlier else None
+        if is_workbook:
+            self.format_type = WorkbookFormat
+        elif self.separator and version != 1:  # whatever its name, version 1 is JSON Lines
+            self.format_type = CsvFormat
+        with self._stack:
+            if version not in (None, self.format_type.version):
+                raise self.refusal("it was started as another kind of file. Restore its name.")
+            if is_workbook and not resume:
+                WorkbookFormat.check_nothing_is_lost(self)
+            self._stack = self._stack.pop_all()  # nothing was refused, so keep the lock
 
     @property
     def predates_tables(self) -> bool:
@@ -81,30 +61,37 @@ class BatchOutput(ResumableOutput):
         return bool(self.earlier and "input" in self.earlier["job"])
 
     def start(
-        self, job: Batch, engine: Engine, cases: Iterator[Case], survey: Survey | None
-    ) -> Tally:
-        """Begin afresh, or check that this is the same job and skip the cases that are done."""
-        self._job, self._survey = job, survey
+        self, job: Batch, engine: Engine, table: Table, cases: Iterator[Case], tally: Tally
+    ) -> Iterator[Case]:
+        """Begin afresh, or check that this is the same job and add its results to the tally.
+
+        Returns the cases to answer: those that failed and have been corrected, then the new ones.
+        """
+        self._format = self.format_type(self, table)
         described = _describe_job(job, engine)
-        tally = Tally()
         if not self.earlier:
-            self.restart(2 if self.separator else 1, described)
-            return tally
+            self._corrections.remove()
+            self.restart(self._format.version, described)
+            return cases
         earlier = self.earlier["job"]
         for name in {**described, **earlier}:
             # Ignore the first release's digest of the whole input: each line has its own.
             if name != "input" and described.get(name) != earlier.get(name):
                 raise self._mismatch(name, earlier.get(name))
-        for digest, record in self._finished_records():
-            case = next(cases, None)
-            if not case or not isinstance(record, dict) or record.get("id") != case.id:
-                raise self.refusal("it was started on a different input, or has been edited.")
-            if digest is None:
-                self.restore(_digest(case))
-            elif digest != _digest(case):
-                raise self.refusal(f"it was started on a different input (line {case.line}).")
-            tally.add(record)
-        return tally
+        corrected = self._skip_finished(cases, tally)
+        answered = self._corrections.read()
+        unanswered = []
+        for position, case in corrected.items():
+            digest = _digest(case)
+            if record := answered.get(digest):
+                self._replacements[position] = self._format.entry(case, digest, record)
+                tally.add(record)
+            else:
+                self._awaited.append(position)
+                unanswered.append(case)
+        if not self._awaited:
+            self._replace_failed()
+        return chain(unanswered, cases)
 
     def _mismatch(self, key: str, earlier: object) -> InputError:
         """The error for a job that had the value `earlier` under this key of its description."""
@@ -118,52 +105,63 @@ class BatchOutput(ResumableOutput):
             how = f"with a different {name}: {jsonio.dumps(earlier)[:120]}"
         return self.refusal(f"it was started {how}. Do the same now, or choose another `output`.")
 
-    def _finished_records(self) -> Iterator[tuple[str | None, Json]]:
-        """Yield each result that is already in the file, after its case's digest."""
-        if not self.separator:
-            yield from self.lines()
+    def _skip_finished(self, cases: Iterator[Case], tally: Tally) -> dict[int, Case]:
+        """Take a case for each result in the file, and count the results that stand.
+
+        Returns the cases that failed and have changed since, by the position of their result.
+        """
+        corrected = {}
+        for position, digest, record in self._format.finished():
+            case = next(cases, None)
+            if not case or not isinstance(record, dict):
+                raise self.refusal("it was started on a different input, or has been edited.")
+            if problem_of(record) and digest not in (None, _digest(case)):
+                corrected[position] = case
+                continue
+            if record.get("id") != case.id:
+                raise self.refusal("it was started on a different input, or has been edited.")
+            if digest is None:
+                self.restore(_digest(case))
+            elif not self._is_unchanged(case, digest):
+                raise self.refusal(f"it was started on a different input (line {case.line}).")
+            tally.add(record)
+        return corrected
+
+    def _is_unchanged(self, case: Case, digest: str) -> bool:
+        """Whether this is the case that had that digest, though it may be on another line now.
+
+        A cell that is corrected can gain or lose line breaks, which moves every later row.
+        """
+        for shift in chain([self._shift], range(-_MAX_SHIFT, _MAX_SHIFT + 1)):
+            if _digest(case, shift) == digest:
+                self._shift = shift
+                return True
+        return False
+
+    def add(self, case: Case, record: Json) -> None:
+        """Write the result of the next of the cases that `start` returned."""
+        digest = _digest(case)
+        entry = self._format.entry(case, digest, record)
+        if not self._awaited:
+            self.write(*entry)
             return
-        notes = self.checked_notes()
-        inputs = next(notes, None)  # the first record is the header, noted with its input columns
-        if inputs is not None:
-            with self._path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-                header = next(csv.reader(file, delimiter=self.separator))
-            self._layout = CsvLayout(inputs, header[len(inputs) :], self.separator)
-        for note in notes:
-            yield note["case"], note
+        self._corrections.add(digest, record)
+        self._replacements[self._awaited[0]] = entry
+        self._awaited.popleft()
+        if not self._awaited:
+            self._replace_failed()
 
-    def add(self, case: Case, record: Json) -> list[str]:
-        """Write a result. Returns the case's fields for which a table has no column."""
-        if not self.separator:
-            self.write(_digest(case), f"{jsonio.dumps(record)}\n".encode())
-            return []
-        if self._layout is None:
-            inputs = self._survey.columns if self._survey else list(case.fields)
-            self._layout = CsvLayout(inputs, self._result_columns(inputs), self.separator)
-            is_for_excel = self._survey and self._survey.from_excel
-            mark = "\ufeff" if is_for_excel else ""  # or Excel would misread accents
-            self.write_with_checksum(self._layout.inputs, mark + self._layout.header())
-        if problem := problem_of(record):
-            record = record | {"error": problem}
-        needed_to_resume = ("id", "finish", "error", "complete", "passed")
-        note = {name: record[name] for name in needed_to_resume if name in record}
-        self.write_with_checksum(
-            note | {"case": _digest(case)}, self._layout.row(case.fields, record)
-        )
-        return [name for name in case.fields if name not in self._layout.inputs]
+    def _replace_failed(self) -> None:
+        """Put the results of corrected cases in the place of the failed ones."""
+        if self._replacements:
+            self.replace_entries(self._replacements, self._format.has_checksums)
+            self._replacements = {}
+        self._corrections.remove()
 
-    def _result_columns(self, inputs: list[str]) -> list[str]:
-        request = self._job.request
-        columns = ["text", "finish", "seed", "error"]
-        if self._job.is_judged(inputs):
-            columns.append("passed")
-        if self._job.judges.options.judge_model:
-            columns.append("judged_by")
-        if request.vote > 1:
-            columns.append("votes")
-        if request.constraint and request.constraint.labels:
-            columns.append("choices")
-        return columns
+    def finish(self) -> None:
+        """Bring the file up to date with the results so far, whether or not the batch is done."""
+        self._replace_failed()
+        self._format.finish()
 
 
 def _describe_job(job: Batch, engine: Engine) -> Json:
@@ -185,6 +183,7 @@ def _describe_job(job: Batch, engine: Engine) -> Json:
     return dict(json.loads(jsonio.dumps(described)))  # as it will be read back, to compare
 
 
-def _digest(case: Case) -> str:
-    text = f"{case.line} {case.source}".encode(errors="surrogatepass")
+def _digest(case: Case, shift: int = 0) -> str:
+    """A digest of a case's text and line number, as it would be `shift` lines further up."""
+    text = f"{case.line - shift} {case.source}".encode(errors="surrogatepass")
     return hashlib.blake2b(text, digest_size=8).hexdigest()
