@@ -1,6 +1,7 @@
 """A template: a prompt with blanks, filled from each case's fields."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -8,18 +9,55 @@ from dial import jsonio
 from dial.errors import InputError, JobError
 from dial.jsonio import Json
 
-_NAME = r"[^\W\d][\w-]*(?: [\w-]+)*"
-_BLANK = re.compile(rf"\{{\{{ *({_NAME}) *\}}\}}|\{{({_NAME})\}}")
+_BRACES = re.compile(r"\{\{([^{}]+)\}\}|\{([^{}\s](?:[^{}]*[^{}\s])?)\}")
+"""Whatever could be a blank. It is one if a field has that name."""
+_WORDS = re.compile(r"[^\W\d][\w-]*(?: [\w-]+)*")
+_JSON_KEY = re.compile(r"""["'“].*["'”]\s*:""")
+_NEVER_A_NAME = re.compile(r"""^["'“\[]|^[\W_]*$|^\d*(,|\.\.)\d*$|\$\d|[;\\\n]""")
+"""JSON, a range such as {2,3}, and code."""
+_SELDOM_IN_A_NAME = re.compile(r'[":,=|$*<>^]')
+_ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
+_BEFORE_AN_ARGUMENT = re.compile(r"[A-Za-z0-9_^$.)\]\\]")
+"""What the braces of a regular expression, LaTeX or a shell follow, as in a{3} or x^{n+1}."""
 
 
 def normal_name(name: str) -> str:
-    """A field's name without letter case or outer space, which do not tell fields apart."""
-    return name.strip().casefold()
+    """A field's name without what does not tell fields apart: letter case, and how it is spaced."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def blanks(text: str) -> list[str]:
-    """The names in a text's blanks, each written as {name} or {{name}}."""
-    return [doubled or single for doubled, single in _BLANK.findall(text)]
+    """The names that a text appears to ask for, each written as {name} or {{name}}.
+
+    This goes by their look, so JSON and other literal braces are left out. A doubtful name, such
+    as {yes, no} or {Q1: Why?}, counts only if the text has no other. `fill` takes any field's name.
+    """
+    names = [_name_in(braces) for braces in _BRACES.finditer(text) if _may_be_a_blank(braces)]
+    likely = [name for name in names if not _SELDOM_IN_A_NAME.search(_ASIDE.sub("", name))]
+    return likely or names
+
+
+def is_words(name: str) -> bool:
+    """Whether a name is only words, and so means nothing between a regular expression's braces."""
+    return _WORDS.fullmatch(name) is not None
+
+
+def _name_in(braces: re.Match[str]) -> str:
+    return (braces[1] or braces[2]).strip()
+
+
+def _may_be_a_blank(braces: re.Match[str]) -> bool:
+    name = _name_in(braces)
+    if is_words(name):
+        return True
+    if braces[0].startswith("{{"):
+        return bool(name) and not _JSON_KEY.match(name)
+    if _NEVER_A_NAME.search(name):
+        return False
+    before = braces.string[braces.start() - 1 : braces.start()]
+    if before == "}":
+        return not name.isdigit()  # as in \frac{1}{2}
+    return not _BEFORE_AN_ARGUMENT.match(before)
 
 
 def nearest(name: str, fields: Iterable[str]) -> str | None:
@@ -44,13 +82,13 @@ def value_of(name: str, fields: Json) -> object:
 def fill(template: str, fields: Json) -> str:
     """Put each field's value in its blank. Braces that name no field are left alone."""
 
-    def filled(blank: re.Match[str]) -> str:
-        value = value_of(blank[1] or blank[2], fields)
+    def filled(braces: re.Match[str]) -> str:
+        value = value_of(_name_in(braces), fields)
         if value is None:
-            return blank[0]
+            return braces[0]
         return value if isinstance(value, str) else jsonio.dumps(value)
 
-    return _BLANK.sub(filled, template)
+    return _BRACES.sub(filled, template)
 
 
 class TemplateCheck:
@@ -60,9 +98,11 @@ class TemplateCheck:
         self._text = text
         self._blanks = dict.fromkeys(blanks(text))
         if not self._blanks:
+            advice = " Write an unusual name as {{name}}." if "{" in text else ""
             raise InputError(
-                f"the template has no {{field}} to fill. It is text, not a file: {text!r}."
+                f"the template has no {{field}} to fill. It is text, not a file: {text!r}.{advice}"
             )
+        self._in_braces = set(map(_name_in, _BRACES.finditer(text)))
         self._required: set[str] = set()
         self.names = set(map(normal_name, self._blanks))
 
@@ -70,7 +110,7 @@ class TemplateCheck:
         present = set(map(normal_name, fields))
         if not self._required:
             self._refuse_misspellings(fields, present)
-        self._required |= {name for name in self._blanks if normal_name(name) in present}
+        self._required |= {name for name in self._in_braces if normal_name(name) in present}
         values = {name: value_of(name, fields) for name in self._required}
         if missing := [name for name, value in values.items() if value is None]:
             raise InputError(f"it has no {min(missing)!r} for the template.")
