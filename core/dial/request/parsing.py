@@ -98,6 +98,8 @@ def from_cells(cells: Json, decimal_comma: bool) -> Json:
     typed = {}
     for name, cell in cells.items():
         key = _DIAL_NAMES.get(key_of(name), key_of(name))
+        if key not in ("prompt", "system", "prefill", "stop"):
+            cell = getattr(cell, "exact", cell)  # a workbook may show a number rounded
         bare = (cell or "").strip()
         if not bare or key == "n":  # a column N numbers the rows
             continue

@@ -51,6 +51,8 @@ class Reader:
     ) -> None:
         self._gold, self._same_settings, self._strict = gold, same_settings, strict
         self._keep = set(map(key_of, keep))
+        self.other_columns = set(map(normal_name, [*keep, *(gold.names if gold else ())]))
+        """The fields that the job needs besides those of the prompt."""
         self._constraints = list(dict.fromkeys(filter(None, (r.constraint for r in requests))))
         self._literal = dict.fromkeys((literal or {}).items())
         for request in requests:
@@ -183,7 +185,9 @@ class Reader:
             # A shell's ${x} and a regular expression's \p{L} are not blanks.
             text = re.sub(r"[$\\][pPN]?\{", "", text or "")
             for name in prompt_template.blanks(text):
-                if option == "expect" or normal_name(name) in present:
+                is_repeat = option in ("expect", "check") and name.isdigit()
+                is_field = normal_name(name) in present and not is_repeat
+                if is_field or (option == "expect" and prompt_template.is_words(name)):
                     raise JobError(
                         f"`{option}` would take {{{name}}} as it is: `gold` names the field with "
                         f"the right answer, and only `template` fills in fields. {hint}"
