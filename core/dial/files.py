@@ -94,6 +94,14 @@ def chunks(stream: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: stream.read(2**16), b"")
 
 
+def encoding_name(label: str) -> str:
+    """The standard name of an encoding, such as utf-8 for UTF8. An unknown one is refused."""
+    encoding = webencodings.lookup(label)
+    if encoding is None:
+        raise InputError(f"{label!r} is not an encoding; try utf-8 or cp1252.")
+    return str(encoding.name)
+
+
 def decode(data: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
     """Decode as a byte-order mark says, or else as `encoding`, with LF for every line ending.
 
@@ -102,10 +110,8 @@ def decode(data: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
     """
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
-        texts, _ = webencodings.iter_decode(data, encoding, "surrogateescape")
+        texts, _ = webencodings.iter_decode(data, encoding_name(encoding), "surrogateescape")
         yield from map(newlines.decode, texts)
-    except LookupError as error:
-        raise InputError(f"{encoding!r} is not an encoding; try utf-8 or cp1252.") from error
     except UnicodeError as error:
         raise InputError(f"{name} cannot be decoded: {error}.") from error
     yield newlines.decode("", final=True)

@@ -6,7 +6,8 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import BinaryIO
@@ -14,7 +15,8 @@ from typing import BinaryIO
 from dial import files, jsonio
 from dial.defaults import MAX_TEXT_BYTES
 from dial.errors import InputError, JobError
-from dial.jobs import tables
+from dial.jobs import delimited, tables
+from dial.jobs.delimited import DelimitedTable
 from dial.request.case import Case
 from dial.request.gold_fields import NO_GOLD_AT_ALL
 from dial.request.reader import Reader
@@ -45,24 +47,48 @@ class CaseFile:
         name = self.name
         if self._suffix == ".numbers":
             raise InputError(f"{name} is a Numbers file; export it as CSV or Excel.")
+        files.encoding_name(self.encoding)  # refuses an unknown one, even for a workbook
         if self._suffix in _WORKBOOKS:
-            yield from tables.from_workbook(self.stream, name, reader)
-            return
-        first, texts = _first_line(files.decode(files.chunks(self.stream), name, self.encoding))
+            from dial.jobs.workbooks import reading  # only a workbook pays for the imports
+
+            yield from reading.cases(self.stream, name, self.sheet, reader)
+        elif self.sheet is not None:
+            kinds = ", ".join(_WORKBOOKS)
+            raise InputError(f"`sheet` is for a workbook ({kinds}), and {name} is not one.")
+        else:
+            yield from self._text_cases(reader)
+
+    def _text_cases(self, reader: Reader) -> Iterator[Case]:
+        name = self.name
+        can_reread = self.stream.seekable() and not self.stream.isatty()
+        start = self.stream.tell() if can_reread else 0
+        first, texts = _first_line(self._texts())
         if files.PDF.match(first) or "\0" in first:
             files.checked_text(first, name)  # refuses it
         is_json = bool(_JSON_OBJECT.match(first))  # a broken one too, or the rest would be prompts
-        if first == "{":
-            yield _single_object(texts, name, reader)
+        if first == "{" or (is_json and self._suffix == ".json" and _is_unfinished(first)):
+            whole = _whole_object(texts, name)
+            yield from _items(_wrapped_cases(whole, reader) or [whole], reader)
         elif _JSON_ARRAY.match(first) or (self._suffix == ".json" and first.startswith("[")):
-            for number, item in enumerate(_array_items(texts, name), 1):
-                yield reader.from_item(number, item, jsonio.dumps(item))
-        elif first and not is_json and self._is_table(first, reader):
-            yield from tables.from_text(files.lines_of(texts), name, reader)
-        elif first and not is_json and reader.blanks and not reader.blanks & reader.prompt_blanks:
-            raise InputError(f"{name} is plain lines, so the template needs {{text}} in it.")
+            yield from _items(_array_items(texts, name), reader)
+        elif is_json:
+            yield from _json_lines(files.lines_of(texts), reader)
+        elif first and self._is_table(first, reader):
+            if can_reread:
+                DelimitedTable(files.lines_of(texts), name, reader).check_quotes()
+                self.stream.seek(start)
+                texts = self._texts()
+            yield from DelimitedTable(files.lines_of(texts), name, reader).cases()
+        elif first and reader.blanks and not reader.blanks & reader.prompt_blanks:
+            raise InputError(
+                f"{name} is plain lines, so the template needs {{text}} in it. If it is a table, "
+                "add a header row that names the template's fields."
+            )
         else:
-            yield from _lines(files.lines_of(texts), is_json, reader)
+            yield from _lines(files.lines_of(texts), False, reader)
+
+    def _texts(self) -> Iterator[str]:
+        return files.decode(files.chunks(self.stream), self.name, self.encoding)
 
     def peek(self, reader: Reader) -> list[Case]:
         """Read every case, and leave the file to be read again. A pipe is first copied to disk."""
@@ -77,7 +103,7 @@ class CaseFile:
         return cases
 
     def _is_table(self, first: str, reader: Reader) -> bool:
-        cells, _ = tables.split_header(first, reader)
+        cells, _ = delimited.split_header(first, reader)
         is_header = len(cells) > 1 and tables.header_score(cells, reader) == 1
         return self._suffix in (".csv", ".tsv") or (is_header and not self.only_lines)
 
@@ -107,7 +133,7 @@ class CaseFile:
 
         self.stream.seek(start)
         has_bom = self.stream.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE))
-        is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
+        is_utf8 = files.encoding_name(self.encoding) == "utf-8"
         if not read_all and self._suffix == ".json":
             lines = 0  # its lines say nothing of how many items it has
         elif not read_all:
@@ -138,6 +164,11 @@ def _first_line(texts: Iterator[str]) -> tuple[str, Iterator[str]]:
     return first, itertools.chain([seen], texts)
 
 
+def _is_unfinished(first: str) -> bool:
+    """Whether a JSON object goes on after its first line. Only a short line is seen whole."""
+    return len(first) < 2**15 and first.endswith(("[", "{", ",")) and not first.endswith("},")
+
+
 def _lines(lines: Iterator[str], is_json: bool, reader: Reader) -> Iterator[Case]:
     """Yield a case for each line of JSON, or of plain text, that is not blank."""
     for number, line in enumerate(lines, 1):
@@ -161,11 +192,61 @@ def _lines(lines: Iterator[str], is_json: bool, reader: Reader) -> Iterator[Case
         yield case
 
 
-def _single_object(texts: Iterator[str], name: str, reader: Reader) -> Case:
-    """Read a file that is one JSON object over several lines, as one case."""
-    text = "".join(itertools.islice(texts, MAX_TEXT_BYTES // 2**16))
-    item = jsonio.loads(files.checked_text(text.lstrip("\ufeff"), name), name)
-    return reader.from_item(1, item, jsonio.dumps(item))
+def _json_lines(lines: Iterator[str], reader: Reader) -> Iterator[Case]:
+    """Yield a case for each line of JSON, unless the only line wraps a list of cases."""
+    seen = _up_to_text(lines)
+    wrapped = None
+    with suppress(InputError):  # `_lines` reports it
+        only = files.checked_text(seen[-1].lstrip("\ufeff"), "it")
+        wrapped = _wrapped_cases(jsonio.loads(only, "it"), reader)
+    if wrapped:
+        following = _up_to_text(lines)
+        if not "".join(following).strip():
+            return _items(wrapped, reader)
+        seen += following
+    return _lines(itertools.chain(seen, lines), True, reader)
+
+
+def _up_to_text(lines: Iterator[str]) -> list[str]:
+    """Take lines until one is not blank."""
+    taken = []
+    for line in lines:
+        taken.append(line)
+        if line.lstrip("\ufeff").strip():
+            break
+    return taken
+
+
+def _items(items: Iterable[object], reader: Reader) -> Iterator[Case]:
+    for number, item in enumerate(items, 1):
+        yield reader.from_item(number, item, jsonio.dumps(item))
+
+
+def _whole_object(texts: Iterator[str], name: str) -> object:
+    """Read a file that is one JSON object over several lines."""
+    parts = []
+    size = 0
+    for text in texts:
+        parts.append(text)
+        size += len(text)
+        if size > MAX_TEXT_BYTES:
+            raise InputError(f"{name} {files.TOO_LARGE} for one JSON object; use JSON Lines.")
+    return jsonio.loads(files.checked_text("".join(parts).lstrip("\ufeff"), name), name)
+
+
+def _wrapped_cases(whole: object, reader: Reader) -> list[object] | None:
+    """The list of cases inside an object that is no case itself, as a data set may be published.
+
+    That is its only list of objects that have the job's fields, or are called "examples".
+    """
+    if not isinstance(whole, dict) or tables.header_score(whole, reader):
+        return None
+    lists = []
+    for name, items in whole.items():
+        are_objects = isinstance(items, list) and items and isinstance(items[0], dict)
+        if are_objects and (name == "examples" or tables.header_score(items[0], reader)):
+            lists.append(items)
+    return lists[0] if len(lists) == 1 else None
 
 
 def _array_items(texts: Iterator[str], name: str) -> Iterator[object]:

@@ -1,0 +1,1 @@
+"""Reads a table of cases from a workbook: .xlsx, .xls or .ods."""
