@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 
 from dial import InputError, Request
+from dial.jobs import sheets
 from dial.jobs.cases import CaseFile
 from dial.request.gold_fields import GoldFields
 from dial.request.reader import Reader
@@ -20,9 +21,9 @@ ROWS = [["id", "prompt", "answer"], ["007", 'Two\nlines, "quoted"', 4], ["b", "c
 OBJECTS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
 
 
-def workbook(*sheets):
+def workbook(*tables):
     book, data = openpyxl.Workbook(), io.BytesIO()
-    for rows in sheets:
+    for rows in tables:
         sheet = book.create_sheet()
         for row in rows:
             sheet.append(row)
@@ -69,9 +70,9 @@ def meaning(found):
 )
 def test_a_file_as_people_save_it_gives_the_clean_ones_cases(name, data):
     clean = meaning(cases("a.csv", CLEAN, gold="answer"))
-    assert [(id, request.prompt, gold) for id, request, gold in clean] == [
-        ("007", ROWS[1][1], "4"),
-        ("b", "café", "0.5"),
+    assert [(id, request.prompt, gold.value) for id, request, (gold,) in clean] == [
+        ("007", ROWS[1][1], 4),
+        ("b", "café", 0.5),
     ]
     assert meaning(cases(name, data, gold="answer")) == clean
 
@@ -117,14 +118,7 @@ def test_columns_are_settings_only_without_a_template():
         ("a.csv", "prompt,Prompt\na,b\n", {}, "two columns"),
         ("a.csv", "prompt,answer\nOne, two,3\n", {}, "3 cells"),
         ("a.csv", 'prompt,answer\n"open,1\nnext,2\n', {}, "quote"),
-        ("a.csv", "prompt,answer\nq,\n", {"gold": "answer"}, "no right answer"),
         ("a.csv", "prompt;answer\nq;1,234\n", {"gold": "answer"}, "ambiguous"),
-        (
-            "a.xlsx",
-            workbook([["prompt", "answer"], ["q", "#N/A"]]),
-            {"gold": "answer"},
-            "no right answer",
-        ),
         ("a.xlsx", CLEAN, {}, "not a workbook"),
         ("a.json", '[{"prompt": "a"}, {"prompt": ', {}, "item 2"),
     ],
@@ -136,6 +130,89 @@ def test_what_is_wrong_or_ambiguous_is_named(name, data, options, cause):
     assert cause in str(error.value)
 
 
+def test_a_blank_or_an_error_is_no_right_answer():
+    rows = [["prompt", "answer"], ["q", "#N/A"], ["q", None]]
+    found = cases("a.xlsx", workbook(rows), gold="answer")
+    found += cases("a.csv", "prompt,answer\nq,\n", gold="answer")
+    assert [case.lacks_gold for case in found] == [True] * 3
+
+
+def prompts(name, data, **options):
+    return [request.prompt for _, request, _ in meaning(cases(name, data, **options))]
+
+
+def test_stray_quotes_that_join_rows_are_named():
+    with pytest.raises(InputError, match="lines 2 to 4"):
+        cases("a.tsv", 'prompt\tanswer\n"Open quote\t1\nb\t2\nd 5"\t3\n')
+    for name, table in [
+        ("a.tsv", 'prompt\n"Open quote\nb\nd 5"\n'),
+        ("a.tsv", 'prompt\tanswer\n"Open quote\t1\nb\nd 5"\t3\n'),
+        ("a.csv", 'prompt,answer\n"Open quote,1\nb,2\nd 5",3\n'),
+    ]:
+        (joined,) = cases(name, table)
+        assert "lines 2 to 4" in joined.notes[0]
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.tsv", "\t"), ("a.csv", ",")])
+def test_cells_quoted_as_excel_writes_them_draw_no_notice(name, separator):
+    texts = ["Hello\nworld, again", '"Open', 'd 5"', "one\n\ntwo\nthree", 'say\n"a"\tb']
+    rows = [["id", "prompt"], *enumerate(texts)]
+    table = "".join(sheets.row(row, separator) for row in rows)
+    assert prompts(name, table) == texts
+    assert not any(case.notes for case in cases(name, table))
+    code = "def f():\n\treturn 1"
+    assert prompts(name, table + sheets.row([9, code], separator))[-1] == code
+
+
+@pytest.mark.parametrize("later", ["plain,2\n", '"quoted, well",2\n'])
+def test_an_unclosed_quote_is_refused_before_any_work(tmp_path, later):
+    path = tmp_path / "a.csv"
+    path.write_text('prompt,answer\ngood,1\n"open,1\n' + later * 1000)
+    dial("batch", path, "-m", "never-loaded").fails(2, "line 3", "quote")
+
+
+def test_a_bad_quote_within_one_line_spoils_only_that_line():
+    bad, good = cases("a.csv", 'prompt,answer\n"Hi" she said,1\nnext,2\n')
+    assert ("quote" in str(bad.error), good.request.prompt) == (True, "next")
+
+
+@pytest.mark.parametrize("template", [None, "{question}"])
+def test_a_table_with_no_header_is_told_to_add_one(template):
+    for name, data in [("a.csv", "Why?,4\n"), ("a.xlsx", workbook([["Why?", 4]]))]:
+        with pytest.raises(InputError, match="add a header"):
+            cases(name, data, template)
+
+
+def test_an_unknown_encoding_is_a_usage_error_for_a_workbook_too(tmp_path):
+    (tmp_path / "a.xlsx").write_bytes(workbook(ROWS))
+    dial("batch", tmp_path / "a.xlsx", "--encoding", "nope").fails(2, "not an encoding")
+
+
+def test_dials_own_csv_gives_back_the_text_that_was_written():
+    texts = ["=1+1", "- item", "@me", " +x", "\tx", "-4", "'tis", "'-4", "'"]
+    table = "".join(sheets.row([text, 1]) for text in ["@user", *texts])
+    assert prompts("a.csv", table, template="{@user}") == texts
+    assert cases("a.csv", table, "{@user}")[0].source == """{"'@user": "'=1+1", "1": "1"}"""
+
+
+@pytest.mark.parametrize("name", ["a.json", "stdin"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_object_that_wraps_its_cases_gives_them(name, indent):
+    examples = [{"input": f"Question {n} " * 50, "target": "(A)"} for n in range(250)]
+    data = json.dumps({"canary": "x", "examples": examples}, indent=indent) + "\n"
+    found = meaning(cases(name, data, "{input}", "target"))
+    assert [(id, request.prompt) for id, request, _ in found] == [
+        (number, each["input"]) for number, each in enumerate(examples, 1)
+    ]
+    one_case = json.dumps({"input": "mine", "examples": examples}, indent=indent)
+    assert prompts(name, one_case, template="{input}") == ["mine"]
+
+
+def test_a_json_file_may_break_its_lines_anywhere():
+    data = '{"canary": "x", "examples": [\n{"input": "a"},\n{"input": "b"}]}'
+    assert prompts("a.json", data, template="{input}") == ["a", "b"]
+
+
 def test_a_workbook_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr("dial.defaults.MAX_WORKBOOK_BYTES", 10_000)
     with pytest.raises(InputError, match="limit"):
@@ -145,9 +222,9 @@ def test_a_workbook_past_the_limit_is_refused(monkeypatch):
 @pytest.mark.parametrize("name", ["a.csv", "a.json"])
 def test_rows_stream(name):
     def peak(count):
-        prompts = [f"{n} {'x' * 400}" for n in range(count)]
+        texts = [f"{n} {'x' * 400}" for n in range(count)]
         stream = io.BytesIO(
-            (json.dumps(prompts) if "json" in name else "\n".join(["prompt", *prompts])).encode()
+            (json.dumps(texts) if "json" in name else "\n".join(["prompt", *texts])).encode()
         )
         tracemalloc.start()
         assert sum(1 for _ in CaseFile(stream, name).cases(Reader([Request()]))) == count
