@@ -1,5 +1,6 @@
 """Features that are timed against dial without them."""
 
+import csv
 import itertools
 import re
 import subprocess
@@ -59,14 +60,15 @@ def race(bench):
     sums = [
         {"prompt": f"What is {n * 7 % 23} + {n % 9}?", "sum": n * 7 % 23 + n % 9} for n in range(96)
     ]
-    examples = Path(__file__).parents[1] / "examples"
-    systems = [(examples / name).read_text() for name in ("short.txt", "explained.txt")]
-    tickets = {"template": "Classify: {body}", "gold": "team", "systems": systems, "max_tokens": 4}
+    with (Path(__file__).parents[1] / "examples/tickets.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))[:54]
+    tickets = {"template": "Ticket: {text}", "gold": "team", "max_tokens": 4}
+    tickets["vary"] = {"shots": [0, 6]}
     capital = "What is the capital of Canada? Answer in one sentence."
     tasks = {
         "96 sums": (sums, (0, 1.2, 1.6, 2), 1, {"gold": "sum", "max_tokens": 16}),
         "one question": (capital, (0, 1.2, 1.6, 2), 128, {"expect": "Ottawa", "max_tokens": 12}),
-        "48 tickets": (examples / "tickets.csv", (0, 0.6, 1.2), 4, tickets),
+        "48 tickets": (rows, (0, 0.6, 1.2), 4, tickets),
     }
     header("Task", "Rivals", "In full", "Race", "Time", "Same best")
     for name, (cases, temps, samples, options) in tasks.items():

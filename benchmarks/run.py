@@ -9,6 +9,7 @@ from pathlib import Path
 
 import features
 import interfaces
+import judges
 import labels
 import many
 import models
@@ -25,6 +26,7 @@ TICKETS = Path(__file__).parents[1] / "examples/tickets.csv"
 SECTIONS = {
     "labels": labels.speed,
     "label-error": labels.error,
+    "judges": judges.agreement,
     "short": single.against_targets,
     "targets": targets.table,
     "real": many.real_size,

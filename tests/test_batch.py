@@ -91,7 +91,7 @@ def test_a_bad_line_is_named_and_the_rest_still_run(coin):
 
 def test_a_line_that_fails_while_it_runs_spoils_only_itself(coin):
     lines = [{"prompt": "a"}, {"prompt": "b", "bias": {"x": "-inf"}}, {"prompt": "c"}]
-    done = batch(coin, lines, "--choice", "x", "--choice", "y").fails(1)
+    done = batch(coin, lines, "--regex", "x").fails(1)
     assert [each.get("text") for each in done.lines] == ["x", None, "x"]
     assert done.lines[1]["error"].startswith("line 2: no token is left")
 

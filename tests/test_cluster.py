@@ -132,6 +132,17 @@ def test_tables_golds_votes_and_a_race_are_the_same(address, coin, tmp_path):
     dial("sweep", "go", "-m", coin, "-m", coin, "--ray", address).fails(2, "--ray", "-m")
 
 
+def test_a_calibrated_batch_is_the_same(address, coin, tmp_path):
+    preset = tmp_path / "coin.toml"
+    cases = "prompt,answer\n" + "".join(f"{number},heads\n" for number in range(40))
+    calibrate = ["calibrate", "-", "--gold", "answer", "-m", coin, "--save-preset", preset]
+    assert dial(*calibrate, "--ray", address, "--format", "json", stdin=cases).json["coverage"] == 1
+    batch = ["batch", "-", "--preset", preset, "--seed", 1]
+    spread = dial(*batch, "--ray", address, stdin="a\nb\n").lines
+    assert timeless(spread) == timeless(dial(*batch, stdin="a\nb\n").lines)
+    assert [line["review"] for line in spread] == [False, False]
+
+
 def test_a_local_cluster_listens_on_loopback_only(job):
     with start(*job, "--ray", "local") as process:
         first = process.stdout.readline()

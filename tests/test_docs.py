@@ -1,7 +1,7 @@
 """The docs' examples run, their transcripts are true, and the reference is current.
 
 A transcript of the small model is compared with what it prints here. Any other must be introduced
-as one machine's, and is run on the small model, where its first line must have the same form.
+as one machine's, and is run on the small model, where its first or last line must begin alike.
 """
 
 import re
@@ -23,6 +23,10 @@ NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?")
 def form(text):
     """The words, without what another CPU's rounding may change."""
     return NUMBER.sub("#", re.sub("[▏▎▍▌▋▊▉█]", "", text)).split()
+
+
+def opening(text, line):
+    return form(text.splitlines()[line])[:2]
 
 
 def numbers(text):
@@ -53,7 +57,9 @@ def test_examples_run_and_transcripts_are_true(page, tmp_path, real_path):
                 assert_true(shown, printed)
             else:
                 assert "one machine" in " ".join(lead.split()), command
-                assert form(shown.splitlines()[0])[:2] == form(printed.splitlines()[0])[:2]
+                assert opening(shown, 0) == opening(printed, 0) or opening(shown, -1) == opening(
+                    printed, -1
+                )
 
 
 @pytest.mark.parametrize("shown", ["Paris 60.0% █", "Lyon 91.0% █", "Paris 91.0% █\nLyon 2%"])

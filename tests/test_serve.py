@@ -402,3 +402,29 @@ def test_a_terminal_shows_an_applications_own_settings(endless):
     assert terminal.finish() == 130
     assert b"private" not in terminal.raw
     assert b"\x1b[2Jbrief" not in terminal.raw
+
+
+def test_a_calibrated_preset_answers_with_a_confidence_unless_a_client_changes_it(
+    model_with, tmp_path
+):
+    table = {b"c": {b"cards": 0.99, b"loans": 0.01}, b"l": {b"cards": 0.6, b"loans": 0.4}}
+    path = model_with(table, template="{{ messages[-1].content }}")
+    cases = [{"body": f"{n} {'cl'[n % 2]}", "team": ["cards", "loans"][n % 2]} for n in range(80)]
+    with Model.load(path) as model:
+        report = model.calibrate(cases, template="T: {body}", gold="team", choice_from="team")
+        preset = model.preset(report).save(tmp_path / "desk.toml")
+    asked = [{"role": "user", "content": "l"}]
+    with serving(path, "--preset", preset) as server:
+        reply = server.chat(asked, temperature=0)
+        assert (reply.choices[0].message.content, reply.review) == ("loans", False)
+        assert reply.confidence == reply.choices[0].confidence > 0.8
+        chunks = list(server.chat(asked, stream=True))
+        assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "loans"
+        assert chunks[-1].confidence == reply.confidence
+        system = [{"role": "system", "content": "Be brief."}]
+        for changed in (server.chat(asked, temperature=1), server.chat(system + asked)):
+            assert (changed.confidence, changed.review) == (None, True)
+        assert dial("generate", "l", "--preset", preset, "--format", "json").json["served"]
+        assert dial("generate", "l", "--preset", preset).stdout == "loans\n"
+    with serving(path, "--preset", preset, "-n", 9) as server:
+        assert server.chat(asked).confidence is None

@@ -17,6 +17,7 @@ COMMANDS = (
     "generate",
     "compare",
     "sweep",
+    "calibrate",
     "odds",
     "score",
     "explore",

@@ -1,30 +1,30 @@
 """`Model`: the Python API."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Any, Self, cast
 
-from dial import defaults, files
+from dial import arguments, defaults
+from dial.arguments import JOB_FIELDS, PROMPT_FIELDS, Asked, Cases
 from dial.engine import runner
 from dial.engine.engine import Engine
 from dial.engine.loading import LoadOptions
 from dial.engine.run import Run, Step
 from dial.errors import InputError
+from dial.jobs import single
 from dial.jobs.batch import Answer, Batch
-from dial.jobs.cases import CaseFile
 from dial.judges.judges import JudgeOptions, Judges
 from dial.models import inspect, names
 from dial.models.progress import DownloadProgress
-from dial.request.case import Case
-from dial.request.field import Scope
+from dial.request import calibrated
 from dial.request.presets import Preset
-from dial.request.reader import Reader, are_cases
-from dial.request.request import Content, Request, merge, names_in
+from dial.request.reader import are_cases
+from dial.request.request import Content, Request, merge
 from dial.sampling.sampler import Sampler
-from dial.sampling.settings import NAMES as SETTING_NAMES
-from dial.studies import study
+from dial.studies import calibrate, study
+from dial.studies.calibrate import CalibrationReport
 from dial.studies.compare import Compare, Comparison
 from dial.studies.engines import Engines
 from dial.studies.grid import Grid, checked_samplers
@@ -37,11 +37,7 @@ from dial.studies.sweep import Sweep
 from dial.studies.sweep_report import SweepReport
 from dial.text.prompt import Prompt
 
-Asked = Content | Request
-"""Text, messages, or a whole request. Keywords that are given beside a request win."""
-Cases = Iterable[Mapping[str, Any] | str] | PathLike[str]
 Axes = Mapping[str, Sequence[Any]]
-_JOB_FIELDS = names_in(Scope.JOB)
 
 
 class Model:
@@ -90,8 +86,9 @@ class Model:
         With `candidates`, each step has a table of that many likely tokens. `measured=False` saves
         the work of each step's `surprise` and `p_model`.
         """
-        run = _request(prompt, sampler=sampler, **fields).completed().run(self.engine)
-        return self.steps([replace(run, measured=measured)], candidates)
+        request = arguments.one_prompt(prompt, fields | {"sampler": sampler}).completed()
+        calibrated.refuse(calibrated.changes(request, self.engine.loading))
+        return single.steps(self.engine, request, candidates, measured)
 
     def steps(self, runs: Iterable[Run], candidates: int | None = None) -> Iterator[Step]:
         """Write many texts at once. Runs are taken from `runs` only as there is room for them."""
@@ -99,7 +96,7 @@ class Model:
 
     def prompt(self, prompt: Asked, **fields: Any) -> Prompt:
         """Tokenise text or messages, for a `Run`."""
-        return _request(prompt, **fields).tokenised(self.engine)
+        return arguments.one_prompt(prompt, fields).tokenised(self.engine)
 
     def compare(
         self,
@@ -116,9 +113,11 @@ class Model:
         **fields: Any,
     ) -> Comparison:
         """Write one prompt with each sampler, and each value in `vary`, from the same seeds."""
-        _refuse_settings(samplers, fields)
-        request = _request(prompt, ("template",), seed=seed, **fields)
-        grid = self._grid(request, samplers, systems, models, vary)
+        arguments.refuse_settings(samplers, fields)
+        with arguments.few_shot(fields) as few_shot:
+            request = arguments.request(prompt, PROMPT_FIELDS, fields | {"seed": seed})
+            grid = self._grid(request, samplers, systems, models, vary)
+            grid = grid.with_fields(few_shot.fields(grid.requests))
         with self._engines() as engines:
             return study.run(Compare(grid, request.prompt, samples, engines, candidates), progress)
 
@@ -133,6 +132,7 @@ class Model:
         *,
         best_of: int = 1,
         race: bool = False,
+        sheet: str | None = None,
         keep: Sequence[str] = (),
         systems: Sequence[str] = (),
         models: Sequence[str] = (),
@@ -145,33 +145,57 @@ class Model:
 
         Further keywords may also name judges: `gold`, `check`, `rubric` and `judge_model`.
         """
-        _refuse_settings(samplers, fields)
+        arguments.refuse_settings(samplers, fields)
         judges = Judges(replace(JudgeOptions.take_from(fields), expect=expect, judge=judge))
-        is_file = isinstance(prompt_or_cases, PathLike)
-        is_one_prompt = not is_file and not are_cases(prompt_or_cases)
-        asked = cast(Asked, prompt_or_cases) if is_one_prompt else Request()
-        request = _request(asked, _JOB_FIELDS, seed=seed, **fields)
-        grid = self._grid(request, samplers, systems, models, vary)
-        reader = judges.reader(grid.requests, keep, same_settings=True)
-        if is_one_prompt:
-            cases = iter([reader.from_prompt(request.prompt)])
-        else:
-            cases = _cases(cast(Cases, prompt_or_cases), reader)
-        source = str(prompt_or_cases) if is_file else "the list of cases"
-        plan = Plan(
-            grid,
-            cases,
-            judges,
-            source=source,
-            samples=samples,
-            best_of=best_of,
-            race=race,
-            keep=keep,
-            ray=ray,
-        )
+        with ExitStack() as stack:
+            few_shot = stack.enter_context(arguments.few_shot(fields))
+            source = None
+            asked = cast(Asked, prompt_or_cases)
+            if sheet is not None or isinstance(prompt_or_cases, PathLike) or are_cases(asked):
+                source = stack.enter_context(arguments.source(cast(Cases, asked), sheet=sheet))
+                asked = Request()
+            request = arguments.request(asked, JOB_FIELDS, fields | {"seed": seed})
+            grid = self._grid(request, samplers, systems, models, vary)
+            grid = grid.with_fields(few_shot.fields(grid.requests, judges, source, keep))
+            reader = judges.reader(grid.requests, keep, same_settings=True)
+            plan = Plan(
+                grid,
+                source.cases(reader) if source else [reader.from_prompt(request.prompt)],
+                judges,
+                source=source.name if source else "the prompt",
+                samples=samples,
+                best_of=best_of,
+                race=race,
+                keep=keep,
+                ray=ray,
+            )
         reader.check_kept()
         with self._engines() as engines:
             return study.run(Sweep(plan, engines), progress)
+
+    def calibrate(
+        self,
+        cases: Cases,
+        sampler: Sampler | None = None,
+        *,
+        max_error: float = defaults.MAX_ERROR,
+        sheet: str | None = None,
+        ray: str | None = None,
+        progress: Listener[Sample, SweepReport] | None = None,
+        **fields: Any,
+    ) -> CalibrationReport:
+        """Learn which answers can be trusted. Further keywords must name a judge, as in `sweep`."""
+        calibrate.check_max_error(max_error)
+        judges = Judges(JudgeOptions.take_from(fields))
+        with arguments.few_shot(fields) as few_shot, arguments.source(cases, sheet=sheet) as source:
+            request = arguments.request(
+                calibrate.DEFAULTS, JOB_FIELDS, fields | {"sampler": sampler}
+            )
+            grid = calibrate.one_setting(self._grid(request, None, (), (), None))
+            grid = grid.with_fields(few_shot.fields(grid.requests, judges, source))
+            plan = calibrate.plan_for(grid, source, judges, (), ray)
+        with self._engines() as engines:
+            return CalibrationReport(study.run(Sweep(plan, engines), progress), max_error)
 
     def odds(
         self,
@@ -184,8 +208,8 @@ class Model:
         **fields: Any,
     ) -> Odds:
         """Find the likeliest whole answers, with each one's probability under each sampler."""
-        _refuse_settings(samplers, fields)
-        run = _request(prompt, **fields).completed(defaults.ODDS_TOKENS).run(self.engine)
+        arguments.refuse_settings(samplers, fields)
+        run = arguments.one_prompt(prompt, fields).completed(defaults.ODDS_TOKENS).run(self.engine)
         search = Search(self.engine, run, checked_samplers(samplers), answers, budget)
         return study.run(search, progress)
 
@@ -214,21 +238,24 @@ class Model:
         sampler: Sampler | None = None,
         *,
         keep: Sequence[str] = (),
+        sheet: str | None = None,
         ray: str | None = None,
         **fields: Any,
     ) -> Generator[Answer, None, None]:
         """Answer each case, in order. Further keywords may also name any judge of `sweep`."""
         judges = Judges(JudgeOptions.take_from(fields))
-        request = _request(Request(), _JOB_FIELDS, sampler=sampler, **fields)
-        job = Batch(request, request, judges, keep)
-        reader = job.reader()
-        yield from job.answers(
-            self.engine, job.observe(_cases(cases, reader)), ray, streaming=False
-        )
+        with arguments.few_shot(fields) as few_shot, arguments.source(cases, sheet=sheet) as source:
+            request = arguments.request(Request(), JOB_FIELDS, fields | {"sampler": sampler})
+            request = merge(request, few_shot.fields([request], judges, source, keep))
+            calibrated.refuse(calibrated.changes(request, self.engine.loading))
+            job = Batch(request, Request() if "calibration" in fields else request, judges, keep)
+            reader = job.reader()
+            read = job.observe(source.cases(reader))
+            yield from job.answers(self.engine, read, ray, streaming=False)
         reader.check_kept()
 
-    def preset(self, found: Request | SweepReport) -> Preset:
-        """Make a preset of a sweep's best row, or of a request on this model."""
+    def preset(self, found: Request | SweepReport | CalibrationReport) -> Preset:
+        """Make a preset of a sweep's best row, of a calibration, or of a request on this model."""
         if isinstance(found, Request):
             return Preset.of(found.completed(), self.engine.loading)
         return found.preset()
@@ -283,30 +310,3 @@ class Model:
             return replace(own, name=request.model, path=path, ctx=ctx, chat_template=template)
 
         return Engines(locate, Engine, resident=self.engine)
-
-
-def _request(asked: Asked, allowed: Sequence[str] = (), **fields: Any) -> Request:
-    """Merge keywords over what was asked. A job's or a model's field must be among `allowed`."""
-    base = asked if isinstance(asked, Request) else Request(asked)
-    request = merge(base, Request(**fields))
-    refused = request.stated(Scope.JOB, Scope.MODEL).keys() - set(allowed)
-    if refused:
-        raise InputError(f"`{min(refused)}` is not an option of this method.")
-    return request
-
-
-def _cases(cases: Cases, reader: Reader) -> Iterator[Case]:
-    if isinstance(cases, str):
-        raise InputError("cases must be a list, or a pathlib.Path to a file of them.")
-    if isinstance(cases, PathLike):
-        with files.open_input(Path(cases)) as stream:
-            yield from CaseFile(stream, fspath(cases)).cases(reader)
-    else:
-        yield from reader.from_all(cases)
-
-
-def _refuse_settings(samplers: Sequence[Sampler] | None, fields: Mapping[str, Any]) -> None:
-    """Refuse a sampler's setting as a keyword beside `samplers`, which would replace it."""
-    names = fields.keys() & SETTING_NAMES
-    if samplers is not None and names:
-        raise InputError(f"give `{min(names)}` to each of the `samplers`, not as a keyword.")

@@ -11,17 +11,17 @@ from dial.jobs.batch import Batch
 from dial.jobs.cases import CaseFile
 from dial.jobs.tally import Tally
 from dial.judges.judges import NEEDS_A_JUDGE
-from dial.request.request import Request
+from dial.request.request import Request, merge
 from dial_cli.options.destination import BatchDestination
-from dial_cli.options.given import ForCases
+from dial_cli.options.given import ForBatch
 from dial_cli.options.help import Help
 from dial_cli.options.judging import FailUnder, GivenJudges, check_pass_rate
-from dial_cli.options.model import ModelOptions, Ray
+from dial_cli.options.model import ModelOptions, Ray, load
 from dial_cli.options.output import Quiet, option
 from dial_cli.options.source import Encoding, Keep, SheetName, open_stream
 from dial_cli.present.batches import Results
 from dial_cli.terminal import streams
-from dial_cli.views import amounts, judging
+from dial_cli.views import amounts, judging, trust
 
 File = Annotated[
     Path,
@@ -40,8 +40,8 @@ HELP = Help(
         "dial batch prompts.txt -o answers.jsonl --resume",
         "dial batch tickets.csv --template 'Classify: {body}' -o labelled.xlsx",
     ),
-    own="--template --output --resume --format --column --keep --gold --expect --check --rubric "
-    "--judge-model --extract --vote --fail-under",
+    own="--template --examples --output --resume --format --column --keep --gold --expect "
+    "--check --rubric --judge-model --extract --vote --fail-under",
     common="--temp --top-p --max-tokens --system --seed --choice --schema --preset --model",
 )
 
@@ -49,7 +49,7 @@ HELP = Help(
 def batch(
     *,
     file: File,
-    given: ForCases,
+    given: ForBatch,
     encoding: Encoding = "utf-8",
     sheet: SheetName = None,
     keep: Keep = None,
@@ -73,13 +73,17 @@ def batch(
         results = Results(destination, stack)
         saved = results.saved
         request = given.request(Request(seed=saved.seed if saved else None))
-        job = Batch(request, given.options, judges, keep or [], same_settings)
         only_lines = bool(saved and saved.predates_tables)
         source = CaseFile(stream, name, encoding, sheet, only_lines)
+        keep = keep or []
+        request = merge(request, given.few_shot.fields([request], encoding, judges, source, keep))
+        job = Batch(request, given.options, judges, keep, same_settings)
         survey = source.survey(job.reader(), whole=results.is_table or bool(judges.options.gold))
         if fail_under is not None and survey and not job.is_judged(survey.columns):
             raise InputError(f"--fail-under {NEEDS_A_JUDGE}")
-        engine = stack.enter_context(model_options.load(request))
+        loading = model_options.loading(request)
+        given.check_calibration(request, loading)
+        engine = stack.enter_context(load(loading))
         job.request = given.sampling.recommend(job.request, engine)
         engine.check_sampler(job.request.sampler)
         reader = job.reader()
@@ -101,6 +105,8 @@ def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:
     if judged:
         rate = f"{tally.passes:,} of {judged:,} passed ({tally.passes / judged:.0%})"
         streams.notice(f"{rate}{judging.judged_by(job.judges)}.")
+    if calibration := job.request.calibration:
+        streams.notice_once(trust.of_batch(tally, calibration))
     if (complaint := job.judges.complaint) and not tally.passes:
         streams.complain(f"nothing passed, and the check said: {complaint}")
     if timeouts := job.judges.timeouts:

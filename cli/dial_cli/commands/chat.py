@@ -6,7 +6,7 @@ from dial.interactive.saving import Saver
 from dial.request.presets import Preset
 from dial.request.request import Request
 from dial_cli.options import presets
-from dial_cli.options.given import ForText
+from dial_cli.options.given import ForChat
 from dial_cli.options.help import Help
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
@@ -32,7 +32,7 @@ def chat(
     open: Open = None,
     save: Save = None,
     save_preset: SavePreset = None,
-    given: ForText,
+    given: ForChat,
     display: Display,
     model_options: ModelOptions,
 ) -> None:

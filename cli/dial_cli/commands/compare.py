@@ -6,7 +6,7 @@ from dial.studies import study
 from dial.studies.compare import Compare, Comparison
 from dial_cli import views
 from dial_cli.options import grids
-from dial_cli.options.given import ForCompare
+from dial_cli.options.given import ForPrompt
 from dial_cli.options.help import SHORT_LIMIT, Help, grid_defaults
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import Display, Export, Format
@@ -31,7 +31,7 @@ HELP = Help(
 def compare(
     *,
     samples: Samples = 1,
-    given: ForCompare,
+    given: ForPrompt,
     source: PromptSource,
     display: Display,
     export: Export = None,
@@ -53,6 +53,7 @@ def compare(
 
     with grids.engines_for(model_options) as engines:
         grid = grids.grid_of(given, defaults.COMPARE_TEMPS if samples == 1 else None, engines)
+        grid = grid.with_fields(given.few_shot.fields(grid.requests, source.encoding))
         prompt = source.read(grid.requests[0].raw)
         work = Compare(grid, prompt, samples, engines, display.table_size)
         grids.use_cache(source, engines, grid, work.case)

@@ -12,7 +12,8 @@ from dial.request.field import Scope
 from dial.request.presets import Preset
 from dial.request.request import names_in
 from dial_cli.options import presets
-from dial_cli.options.given import ForText
+from dial_cli.options.few_shot import FewShotOptions
+from dial_cli.options.given import ForPrompt
 from dial_cli.options.help import Help
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
@@ -41,7 +42,7 @@ def explore(
     open: Open = None,
     save: Save = None,
     save_preset: SavePreset = None,
-    given: ForText,
+    given: ForPrompt,
     source: PromptSource,
     candidates: Candidates = defaults.CANDIDATES,
     pace: Pace = None,
@@ -51,15 +52,19 @@ def explore(
 
     It starts paused, and lists its keys at the bottom. When you quit, it prints the text.
     """
-    fixed = given.request().given.keys() & set(names_in(Scope.WRITING)) - {"max_tokens"}
-    if open and (source.argument is not None or source.file or fixed):
+    fixed = given.request().given.keys() & {*names_in(Scope.WRITING), "template", "examples"} - {
+        "max_tokens"
+    }
+    if open and (
+        source.argument is not None or source.file or fixed or given.few_shot != FewShotOptions()
+    ):
         raise InputError(
             "a saved exploration keeps its prompt, system message and constraint, so with "
             "--open only the sampler, the seed and -n can change."
         )
     with ExitStack() as stack:
         saver = stack.enter_context(Saver(KIND, open, save))
-        tree = Exploration.open(open) if open else Exploration(source.asked(given.request()))
+        tree = Exploration.open(open) if open else Exploration(given.asked(given.request(), source))
         request = given.request(tree.request)
         _take_the_keyboard()
         engine = stack.enter_context(model_options.load(request))

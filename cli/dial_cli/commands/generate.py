@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import NamedTuple
 
-from dial.engine import runner
+import typer
+
 from dial.engine.loading import LoadOptions
 from dial.engine.run import Step
+from dial.jobs import single
 from dial.request.presets import Preset
 from dial.request.request import Request
 from dial.serving import remote
 from dial_cli import views
 from dial_cli.options import presets
-from dial_cli.options.given import ForText
+from dial_cli.options.given import ForGenerate
 from dial_cli.options.help import Help
 from dial_cli.options.model import ModelOptions, NoServer, load
 from dial_cli.options.output import Display, Export
@@ -23,6 +24,7 @@ from dial_cli.options.source import PromptSource
 from dial_cli.present import reports
 from dial_cli.present.watch import watch
 from dial_cli.terminal import streams
+from dial_cli.views import trust
 
 
 class Begun(NamedTuple):
@@ -46,7 +48,7 @@ HELP = Help(
 
 def generate(
     *,
-    given: ForText,
+    given: ForGenerate,
     source: PromptSource,
     display: Display,
     export: Export = None,
@@ -57,33 +59,41 @@ def generate(
     """Write text for a prompt, and show the odds of each token as it is sampled.
 
     On a terminal, a table of candidate tokens is shown beside the text. In a pipe, stdout gets
-    the text alone.
+    the text alone. With a calibrated preset, it exits with 3 if the answer needs checking.
     """
-    request = source.asked(given.request()).completed()
+    request = given.asked(given.request(), source).completed()
     loading = model_options.loading(request, repack=request.is_long)
+    given.check_calibration(request, loading)
+    calibration = request.calibration
     candidates = display.candidates if export else display.table_size
+    if calibration and calibration.needs_surprise:
+        candidates = candidates or 0
+    is_vote = bool(calibration) and request.vote > 1
     with ExitStack() as stack:
         served = None
-        if not no_server and not source.cache:
+        if not no_server and not source.cache and not is_vote:
             served = _served(stack, loading, given.sampling, request, candidates)
         if not (begun := served):
             engine = stack.enter_context(load(loading))
             request = given.sampling.recommend(request, engine)
             source.use_cache(engine, request)
-            run = replace(request.run(engine), measured=candidates is not None)
-            steps = runner.steps(engine.scheduler(candidates), [run])
+            steps = single.steps(engine, request, candidates, measured=candidates is not None)
             begun = Begun(request, steps, bool(engine.chat_template))
         shown = begun.request.but(raw=request.raw or not begun.has_chat_template)
         view = views.RunView(shown, display.candidates) if export or display.is_live else None
         if save_preset:
             presets.save(Preset.of(begun.request, loading), save_preset)
         try:
-            watch(begun.steps, shown, display, view, served=bool(served))
+            result = watch(begun.steps, shown, display, view, served=bool(served))
         finally:  # even if the reader has left
             if view and view.step:
                 reports.export(view, type(view).page, export, "dial generate", request.question)
     if view and display.is_live and display.on_screen:
         reports.draw(view, lambda run, _: run.afterword())
+    if calibration and (result.review or display.on_screen):
+        streams.notice(trust.of_answer(result, calibration))
+    if result.review:
+        raise typer.Exit(3)
 
 
 def _served(
@@ -98,5 +108,7 @@ def _served(
         request = sampling.recommend(request, server)
         if steps := server.generate(request, candidates):
             streams.notice_once(server.notes)
+            if request.calibration:
+                steps = map(request.calibration.applied_to_step, steps)
             return Begun(request, steps, server.has_chat_template)
     return None

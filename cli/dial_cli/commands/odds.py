@@ -8,7 +8,7 @@ import typer
 from dial import defaults
 from dial.studies import study
 from dial_cli import views
-from dial_cli.options.given import Unseeded
+from dial_cli.options.given import ForOdds
 from dial_cli.options.help import Help, grid_defaults
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import (
@@ -50,7 +50,7 @@ def odds(
     *,
     answers: Answers = defaults.ODDS_ANSWERS,
     budget: Budget = defaults.ODDS_BUDGET,
-    given: Unseeded,
+    given: ForOdds,
     source: PromptSource,
     format: FormatOption = Format.TEXT,
     quiet: Quiet = False,
@@ -65,7 +65,7 @@ def odds(
     temps = None if given.presets else defaults.ODDS_TEMPS
     samplers = partial(given.sampling.grid, request.sampler, temps)
     samplers()  # a bad list is refused before the model loads
-    request = source.asked(request)
+    request = given.asked(request, source)
     conclude = partial(reports.show, view=views.odds_view, format=format)
     with (
         model_options.load(request) as engine,

@@ -14,7 +14,7 @@ from dial.request.presets import Preset
 from dial.request.request import Request
 from dial_cli.options.model import ModelOptions
 from dial_cli.terminal import streams
-from dial_cli.views import knobs, spelling
+from dial_cli.views import amounts, knobs, spelling
 
 presets = typer.Typer(
     help="List, show, export and remove presets: saved settings.", invoke_without_command=True
@@ -44,7 +44,10 @@ def list_presets() -> None:
     for name in known:
         try:
             preset = Preset.load(name)
-            summary = " · ".join(filter(None, [preset.model, knobs.settings(preset.sampler)]))
+            parts = [preset.model, knobs.settings(preset.sampler)]
+            parts.append(preset.examples and amounts.count(len(preset.examples), "example"))
+            parts.append(preset.calibration and "calibrated")
+            summary = " · ".join(filter(None, parts))
         except InputError as error:
             summary = str(error)
         streams.write(f"{name:<{max(map(len, known))}}  {spelling.one_line(summary)}\n")

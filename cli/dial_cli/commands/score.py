@@ -81,7 +81,11 @@ def score(
 
         run = None
         if prompt is not None:
-            run = Request(prompt, system=request.system, raw=request.raw).completed().run(engine)
+            run = (
+                Request(prompt, system=request.system_message, raw=request.raw)
+                .completed()
+                .run(engine)
+            )
         sampler = given.sampling.recommend(request, engine).sampler
         scores = study.run(Scoring(engine, texts, run, sampler), progress)
     conclude(scores)

@@ -11,9 +11,12 @@ from typing import Annotated
 import typer
 
 from dial import defaults
+from dial.calibration.calibration import VOID
+from dial.request import calibrated
+from dial.request.request import Request, merge
 from dial.serving import access
 from dial.serving.log import Log
-from dial_cli.options.given import Unseeded
+from dial_cli.options.given import ForServe
 from dial_cli.options.help import Help
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import Candidates, Display, Live, Quiet
@@ -70,7 +73,7 @@ def serve(
     api_key: Key = None,
     allow_origin: Origins = None,
     log: LogFile = None,
-    given: Unseeded,
+    given: ForServe,
     live: Live = None,
     candidates: Candidates = defaults.CANDIDATES,
     quiet: Quiet = False,
@@ -83,6 +86,7 @@ def serve(
     skips loading the model.
     """
     base = given.request().completed()
+    base = merge(base, given.few_shot.fields([base], "utf-8"))
     origins = [*map(access.checked_origin, allow_origin or ())]
     key = access.checked_key(os.environ.get("DIAL_API_KEY") or None if api_key is None else api_key)
     with ExitStack() as stack:
@@ -92,6 +96,10 @@ def serve(
         engine = stack.enter_context(model_options.load(base))
         base = given.sampling.recommend(base, engine)
         engine.check_sampler(base.sampler)
+        base.check_examples_fit(engine)
+        why_void = _why_void(base, given.calibration_changes(base, engine.loading))
+        if why_void:
+            base = base.but(calibration=VOID)
         from dial.serving import local, web
         from dial.serving.worker import Worker
 
@@ -108,8 +116,19 @@ def serve(
             "no limit" if base.max_tokens == defaults.NO_LIMIT else f"{base.max_tokens:,} tokens"
         )
         streams.notice(f"unless a request says otherwise: {knobs.settings(base.sampler)} · {limit}")
+        if why_void:
+            streams.complain(f"every answer is flagged: the calibration does not hold {why_void}.")
         display = Display(live=live, candidates=candidates, quiet=quiet)
         watch_requests(worker.work(display.table_size), display)
+
+
+def _why_void(base: Request, changed: list[str]) -> str | None:
+    """Why the preset's calibration cannot hold on this server, if it has one and it cannot."""
+    if changed:
+        return f"after a change to {calibrated.listed(changed)}"
+    if base.calibration and base.vote > 1:
+        return "without its vote, which the server does not take"
+    return None
 
 
 def _complain(message: str) -> None:

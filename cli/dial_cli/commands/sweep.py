@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,11 +12,10 @@ from dial.judges.judges import NEEDS_A_JUDGE
 from dial.request.case import Case
 from dial.request.reader import Reader
 from dial.studies import study
-from dial.studies.journal import Journal
 from dial.studies.plan import Plan
 from dial.studies.sweep import Sweep
 from dial_cli.options import grids
-from dial_cli.options.given import ForCases
+from dial_cli.options.given import ForSweep
 from dial_cli.options.help import SHORT_LIMIT, Help, grid_defaults
 from dial_cli.options.judging import BestOf, GivenJudges, Race, option
 from dial_cli.options.model import ModelOptions, Ray
@@ -38,9 +36,9 @@ HELP = Help(
         'dial sweep "What is the capital of Australia?" --expect Canberra',
         "dial sweep --prompts quiz.csv --gold answer --temp 0,0.7 --save-preset quiz",
     ),
-    own="--prompts --gold --expect --check --rubric --judge-model --extract --template --samples "
-    "--vote --race --save-preset --output --resume --format --export",
-    common="--temp --top-p --top-k --max-tokens --system --seed --choice --preset --model",
+    own="--prompts --gold --expect --check --rubric --judge-model --template --shots --choice-from "
+    "--samples --vote --race --save-preset --output --resume --format --export",
+    common="--temp --top-p --max-tokens --system --seed --choice --preset --model",
     defaults=grid_defaults(defaults.SWEEP_TEMPS, SHORT_LIMIT),
 )
 
@@ -53,7 +51,7 @@ def sweep(
     judges: GivenJudges,
     best_of: BestOf = 1,
     race: Race = False,
-    given: ForCases,
+    given: ForSweep,
     source: PromptSource,
     keep: Keep = None,
     output: SweepOutput,
@@ -65,24 +63,24 @@ def sweep(
     Give a sampler option a list (0,0.7,1.3) or a range (0:1.5:0.25), or repeat -m, --preset,
     --system, --prefill or --template. With nothing to compare, it tries temperatures from 0 to 1.5.
     """
+    keep = keep or []
     with ExitStack() as stack:
-        journal = (
-            stack.enter_context(Journal(output.output, output.resume)) if output.output else None
-        )
-        if journal and journal.seed is not None:
-            given = replace(given, values={"seed": [journal.seed]} | given.values)
+        journal, given = grids.open_journal(stack, output.output, output.resume, given)
         engines = stack.enter_context(grids.engines_for(model_options))
         grid = grids.grid_of(given, defaults.SWEEP_TEMPS, engines)
-        reader = judges.reader(grid.requests, keep or [], same_settings=True)
+        file = _case_file(stack, prompts, sheet, source)
+        found = given.few_shot.fields(grid.requests, source.encoding, judges, file, keep)
+        grid = grid.with_fields(found)
+        reader = judges.reader(grid.requests, keep, same_settings=True)
         plan = Plan(
             grid,
-            _cases(prompts, sheet, source, reader, raw=grid.requests[0].raw),
+            _cases(file, source, reader, raw=grid.requests[0].raw),
             judges,
-            source="stdin" if str(prompts) == "-" else str(prompts),
+            source=file.name if file else "the prompt",
             samples=samples,
             best_of=best_of,
             race=race,
-            keep=keep or [],
+            keep=keep,
             ray=ray,
         )
         if not plan.judged and (output.save_preset or output.fail_under is not None):
@@ -98,18 +96,25 @@ def sweep(
     output.conclude(report, pasteable)
 
 
-def _cases(
-    path: Path | None, sheet: str | None, source: PromptSource, reader: Reader, raw: bool
-) -> Iterator[Case]:
+def _case_file(
+    stack: ExitStack, path: Path | None, sheet: str | None, source: PromptSource
+) -> CaseFile | None:
     if not path:
         if sheet is not None:
             raise InputError("--sheet names a sheet of the workbook that --prompts gives.")
-        reader.check_one_prompt()
-        yield reader.from_prompt(source.read(raw))
-        return
+        return None
     if source.argument is not None or source.file or source.cache:
         raise InputError("--prompts cannot go with a prompt, --file or --cache.")
     stream, name = open_stream(path)
-    with stream:
-        yield from CaseFile(stream, name, source.encoding, sheet).cases(reader)
-    reader.check_kept()
+    return CaseFile(stack.enter_context(stream), name, source.encoding, sheet)
+
+
+def _cases(
+    file: CaseFile | None, source: PromptSource, reader: Reader, raw: bool
+) -> Iterator[Case]:
+    if file:
+        yield from file.cases(reader)
+        reader.check_kept()
+    else:
+        reader.check_one_prompt()
+        yield reader.from_prompt(source.read(raw))

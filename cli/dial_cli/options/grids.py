@@ -1,12 +1,17 @@
-"""From the options of `compare` and `sweep` to their grid of settings, and its models."""
+"""From the options of `compare`, `sweep` or `calibrate` to a grid of settings, and its models."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from dial.errors import InputError
 from dial.request.case import Case
+from dial.request.request import Request
 from dial.studies.engines import Engines
 from dial.studies.grid import Grid
+from dial.studies.journal import Journal
 from dial_cli.options.given import RequestOptions, default_request
 from dial_cli.options.model import ModelOptions, load
 from dial_cli.options.source import PromptSource
@@ -16,11 +21,30 @@ def engines_for(options: ModelOptions) -> Engines:
     return Engines(options.loading, load)
 
 
-def grid_of(given: RequestOptions, temps: Sequence[float] | None, engines: Engines) -> Grid:
+def open_journal(
+    stack: ExitStack, output: Path | None, resume: bool, given: RequestOptions
+) -> tuple[Journal | None, RequestOptions]:
+    """Open the file that keeps a study's runs. Returns it, and the options with its seed."""
+    if not output:
+        if resume:
+            raise InputError("--resume needs a file to go on with: -o FILE.")
+        return None, given
+    journal = stack.enter_context(Journal(output, resume))
+    if journal.seed is not None:
+        given = replace(given, values={"seed": [journal.seed]} | given.values)
+    return journal, given
+
+
+def grid_of(
+    given: RequestOptions,
+    temps: Sequence[float] | None,
+    engines: Engines,
+    base: Request | None = None,
+) -> Grid:
     """Make the rows. If nothing else varies and no temperature is given, `temps` does."""
     axes = {name: each for name, each in given.values.items() if len(each) > 1}
     temps = None if axes or given.presets else temps
-    grid_with = partial(Grid, default_request(None), given.presets, given.options, axes)
+    grid_with = partial(Grid, default_request(base), given.presets, given.options, axes)
     grid = grid_with(partial(given.sampling.grid, temps=temps))
     if not given.sampling.recommended:
         return grid

@@ -43,7 +43,14 @@ class Pasteable:
             request = request.without("model")
         words += _field_words(request, preset, Scope.WRITING, Scope.MODEL)
         words += as_arguments(self.model_options)
-        job = [*_field_words(request, preset, Scope.JOB), *_judge_words(plan)]
+        job = [
+            *_field_words(request.without("examples", "shots"), preset, Scope.JOB),
+            *_judge_words(plan),
+        ]
+        if self.given.few_shot.examples:
+            words += ["--examples", str(self.given.few_shot.examples)]
+        if "shots" in request.given:
+            words += ["--shots", str(request.shots)]
         left_out = ["--best-of"] if plan.best_of > 1 else []
         if self.prompts:
             command, needs_input = self._batch([*words, *job], plan, self.prompts)
@@ -55,10 +62,9 @@ class Pasteable:
         return f"To use it{how}: {note}".rstrip() + f"\n  {command}"
 
     def _generate(self, words: list[str], plan: Plan, row: SweepRow) -> tuple[str, bool]:
-        request = plan.cases[0].merged(row.variant.under, row.variant.over)
-        if request.template is not None:
-            return _command("generate", *words, "--no-stdin", "--", request.question), False
-        prompt, needs_input = self.source.arguments(request.question)
+        if row.request.template is not None:
+            words += ["--template", row.request.template]
+        prompt, needs_input = self.source.arguments(plan.cases[0].request.question)
         return _command("generate", *words, *prompt), needs_input
 
     def _batch(self, words: list[str], plan: Plan, path: Path) -> tuple[str, bool]:

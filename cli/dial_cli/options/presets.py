@@ -9,6 +9,7 @@ import typer
 from dial.request import presets
 from dial.request.presets import Preset
 from dial_cli.terminal import streams
+from dial_cli.views import amounts
 
 option = partial(typer.Option, metavar="NAME", rich_help_panel="Presets", show_default=False)
 
@@ -39,3 +40,6 @@ SavePreset = Annotated[
 def save(preset: Preset, name: str, comments: Sequence[str] = ()) -> None:
     verb = "replaced" if presets.path_of(name).exists() else "saved"
     streams.notice(f"{verb} the preset {preset.save(name, comments)}.")
+    if preset.examples:
+        examples = amounts.count(len(preset.examples), "example")
+        streams.notice(f"it holds the text of {examples}, so share it only as you would those.")

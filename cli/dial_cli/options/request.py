@@ -97,7 +97,7 @@ def _parameter(name: str) -> inspect.Parameter:
     option = partial(
         typer.Option,
         help=field.help,
-        rich_help_panel="Input" if name == "template" else _PANELS[field.scope],
+        rich_help_panel="Input" if name in ("template", "shots") else _PANELS[field.scope],
         show_default=str(defaults.TOKENS) if name == "max_tokens" else False,
         autocompletion=complete_model if name == "model" else None,
     )

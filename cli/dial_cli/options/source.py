@@ -127,10 +127,6 @@ class PromptSource:
         ),
     ] = None
 
-    def asked(self, request: Request) -> Request:
-        """The request, with the prompt that is read from here."""
-        return request.but(prompt=self.read(request.raw))
-
     @property
     def argument(self) -> str | None:
         if self.prompt is not None and self.prompt_option is not None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeGuard, TypeVar
 
+from dial import files
 from dial.jsonio import Json
 from dial_cli.options.output import Format
 from dial_cli.terminal import streams
@@ -33,6 +34,15 @@ def draw(value: Shown, view: View[Shown]) -> None:
     from dial_cli.terminal import screen  # Rich
 
     screen.show(view(value, screen.width()))
+
+
+def is_page(path: Path | None) -> TypeGuard[Path]:
+    return path is not None and path.suffix.lower() == ".html"
+
+
+def save_page(page: str, path: Path) -> None:
+    with files.atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))
 
 
 def export(value: Shown, view: View[Shown], path: Path | None, title: str, prompt: str) -> None:

@@ -1,4 +1,4 @@
-"""Shows the progress of `compare`, `sweep`, `odds` and `score`, and what an interruption leaves."""
+"""Shows the progress of a study, such as `compare` or `sweep`, and what an interruption leaves."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 from dial.engine.run import Step
 from dial.studies.compare import Comparison
 from dial.studies.study import Listener, Progress
+from dial.studies.sweep_report import SweepReport
 from dial_cli.options.output import Display, Format
 from dial_cli.present.pace import Pacer
 from dial_cli.terminal import streams
 from dial_cli.terminal.progress import counter
+from dial_cli.views import endings
 
 Shown = TypeVar("Shown")
 
@@ -43,6 +45,18 @@ def following(
     finally:  # after a hangup, closing the display can fail too
         if interrupted and latest:
             conclude(latest[0].report())
+
+
+def remark_on_runs(report: SweepReport) -> None:
+    """Say on stderr what a table of results would hide."""
+    complaint = report.plan.judges.complaint
+    if complaint and not any(sample.passed for sample in report.samples):
+        streams.complain(f"nothing passed, and the check said: {complaint}")
+    if report.reused:
+        streams.notice(f"reused {report.reused:,} of the {report.plan.total:,} runs.")
+    results = [sample.result for row in report.rows for sample in row.samples]
+    if limits := endings.limits_reached(results):
+        streams.notice(limits)
 
 
 @contextmanager

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from dial import files
-from dial.errors import InputError
 from dial.studies.samples import Sample
 from dial.studies.study import Listener, Progress
 from dial.studies.sweep_report import SweepReport
@@ -19,7 +17,7 @@ from dial_cli.options.pasteable import Pasteable
 from dial_cli.options.presets import SavePreset
 from dial_cli.present import reports, studies
 from dial_cli.terminal import streams
-from dial_cli.views import endings, preset_notes, sweep_rows
+from dial_cli.views import preset_notes, sweep_rows
 from dial_cli.views.spelling import quoted
 
 
@@ -32,10 +30,6 @@ class SweepOutput:
     resume: Resume = False
     save_preset: SavePreset = None
     quiet: Quiet = False
-
-    def __post_init__(self) -> None:
-        if self.resume and not self.output:
-            raise InputError("--resume needs a file to go on with: -o FILE.")
 
     @contextmanager
     def following(self, pasteable: Pasteable) -> Iterator[Listener[Sample, SweepReport]]:
@@ -50,9 +44,10 @@ class SweepOutput:
         finally:  # even if the reader has left
             if self.save_preset and report.best:
                 presets.save(report.preset(), self.save_preset, preset_notes.comments(report))
-                if (template := report.best.request.template) is not None:
+                template = report.best.request.template
+                if template is not None and not report.best.request.keeps_template:
                     streams.notice(
-                        f"a preset holds no template, so use it with --template {quoted(template)}"
+                        f"the preset has no template, so use it with --template {quoted(template)}"
                     )
             elif self.save_preset:
                 streams.complain("nothing passed, so no preset is saved.")
@@ -93,23 +88,16 @@ class SweepOutput:
         self._remark(report)
 
     def _export(self, report: SweepReport, command: str | None, title: str) -> None:
-        if self.export and self.export.suffix.lower() == ".html":
-            with files.atomic_write(self.export) as file:
-                file.write(views.sweep_page(report, title, command).encode(errors="replace"))
+        if reports.is_page(self.export):
+            reports.save_page(views.sweep_page(report, title, command), self.export)
         else:
             view = partial(views.sweep_view, command=command)
             reports.export(report, view, self.export, "dial sweep", title)
 
     def _remark(self, report: SweepReport) -> None:
-        complaint = report.plan.judges.complaint
-        if complaint and not any(sample.passed for sample in report.samples):
-            streams.complain(f"nothing passed, and the check said: {complaint}")
-        if report.reused:
-            streams.notice(f"reused {report.reused:,} of the sweep's {report.plan.total:,} runs.")
-        shown = report.without_repeats() if self.format is SweepFormat.TEXT else report
-        results = [sample.result for row in shown.rows for sample in row.samples]
-        if limits := endings.limits_reached(results):
-            streams.notice(limits)
+        studies.remark_on_runs(
+            report.without_repeats() if self.format is SweepFormat.TEXT else report
+        )
         if not report.finished:
             words = "interrupted, so these results are partial, and lean to short answers."
             words += " No preset is saved." if self.save_preset else ""

@@ -9,10 +9,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dial_cli.views.calibration import calibration_view as calibration_view
     from dial_cli.views.columns import comparison_view as comparison_view
     from dial_cli.views.models import info_view as info_view
     from dial_cli.views.models import list_view as list_view
     from dial_cli.views.odds import odds_view as odds_view
+    from dial_cli.views.page import calibration_page as calibration_page
     from dial_cli.views.page import sweep_page as sweep_page
     from dial_cli.views.run import RunView as RunView
     from dial_cli.views.score import score_view as score_view
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "RunView": "run",
+    "calibration_page": "page",
+    "calibration_view": "calibration",
     "comparison_view": "columns",
     "info_view": "models",
     "list_view": "models",

@@ -1,11 +1,10 @@
-"""A sweep as one HTML page that needs nothing else. The template escapes every value."""
-
-from importlib import resources
+"""A report as one HTML page that needs nothing else. The template escapes every value."""
 
 import jinja2
 
+from dial.studies.calibrate import CalibrationReport
 from dial.studies.sweep_report import SweepReport
-from dial_cli.views import axes, breakdown, sweep_rows
+from dial_cli.views import axes, breakdown, calibration, sweep_rows, trust
 from dial_cli.views.heat import HeatMap, heat
 from dial_cli.views.spelling import visible
 from dial_cli.views.verdict import verdict
@@ -13,14 +12,8 @@ from dial_cli.views.verdict import verdict
 
 def sweep_page(report: SweepReport, title: str, command: str | None) -> str:
     name = sweep_rows.names(report)
-    environment = jinja2.Environment(
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_as_text,
-    )
-    source = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
-    return environment.from_string(source).render(
+    return _rendered(
+        "sweep",
         report=report,
         title=title,
         command=command,
@@ -37,6 +30,32 @@ def sweep_page(report: SweepReport, title: str, command: str | None) -> str:
         map=HeatMap.of(report, list(name.values())),
         heat=lambda row: heat(report, row),
         standing=lambda row: sweep_rows.standing(report, row),
+    )
+
+
+def calibration_page(report: CalibrationReport, title: str) -> str:
+    return _rendered(
+        "calibrate",
+        title=title,
+        verdict=trust.verdict(report),
+        plots=calibration.both_plots(report),
+        kinds={"·": "guide", "○": "before", "●": "after", "•": "after", "◆": "chosen"},
+        figures=calibration.figures(report),
+        unseen=calibration.UNSEEN,
+    )
+
+
+def _rendered(command_name: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dial_cli", "views"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_as_text,
+    )
+    return environment.get_template(f"{command_name}.html").render(
+        command_name=command_name, **values
     )
 
 

@@ -12,7 +12,7 @@ def comments(report: SweepReport) -> list[str]:
     cases = amounts.count(len(report.plan.cases), "prompt")
     result = f"{sweep_rows.result(report, best)} on {cases}{judging.judged_by(report.plan.judges)}"
     lines = [f"The best of a sweep: {names[best]}. It {result}."]
-    if best.request.template is not None:
+    if best.request.template is not None and not best.request.keeps_template:
         lines.append(f"It was measured with --template {quoted(best.request.template)}")
     if report.rivals:
         rivals = ", ".join(names[row] for row in report.rivals)

@@ -113,10 +113,29 @@ class Result:
     choices: dict[str, float] | None = None
     choices_mass: float | None = None
     """The model's own probability of writing any of the labels."""
+    likelihood: float | None = None
+    """How sure the model was: its label's share, or a majority's, or the text's probability."""
+    confidence: float | None = None
+    """The chance that it is right, going by a calibration."""
+    review: bool | None = None
+    """Under a calibration, whether a person should check it."""
+    runner_up: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.choices and self.likelihood is None:
+            object.__setattr__(self, "likelihood", self.choices.get(self.text))
 
     @property
     def cut_short(self) -> bool:
         return self.finish in ("length", "context")
+
+    @property
+    def trust(self) -> Json:
+        """What a calibration says of it, as JSON. It is empty if there is none."""
+        if self.review is None:
+            return {}
+        runner_up = {"runner_up": self.runner_up} if self.runner_up else {}
+        return {"confidence": self.confidence, "review": self.review, **runner_up}
 
     def to_json(self) -> Json:
         extras = {
@@ -124,6 +143,7 @@ class Result:
             "complete": self.complete,
             "choices": self.choices,
             "choices_mass": self.choices_mass,
+            "likelihood": self.likelihood,
         }
         return {
             "text": self.text,
@@ -137,6 +157,7 @@ class Result:
             "seconds": round(self.seconds, 3),
             "raw": self.raw,
             **{name: value for name, value in extras.items() if value is not None},
+            **self.trust,
         }
 
 

@@ -192,7 +192,7 @@ class Exploration:
         ]
         body = {
             "model": self.request.model,
-            "prompt": self.request.prompt,
+            "prompt": self.request.content,
             **self.request.to_json(),
         }
         tree = {"cursor": numbers[self.cursor], "nodes": nodes}

@@ -15,8 +15,9 @@ from dial.jobs.inbox import Inbox
 from dial.jsonio import Json
 from dial.judges.attempt import Attempt
 from dial.judges.judges import Judges, Verdict, is_ready, wait_for
-from dial.judges.voting import majority, vote_by_for
-from dial.request.case import Case, check_keep, unused_note
+from dial.judges.voting import elect, vote_by_for
+from dial.request import calibrated
+from dial.request.case import Case, check_keep, examples_note, unused_note
 from dial.request.field import Scope
 from dial.request.gold_fields import no_gold_note
 from dial.request.prompt_template import normal_name
@@ -71,12 +72,13 @@ class Batch:
         same_settings: bool = False,
     ) -> None:
         judges.check_request(request, given)
-        check_keep(keep)
+        check_keep(keep, bool(request.calibration))
         self.request = request.completed()
         self.judges, self.keep, self.same_settings = judges, keep, same_settings
         self._vote_by = request.vote_by
         self._unused_options = set(request.stated(Scope.WRITING))
         self._without_gold: list[int] = []
+        self._also_examples = 0
 
     def reader(self) -> Reader:
         return self.judges.reader([self.request], self.keep, self.same_settings)
@@ -98,18 +100,25 @@ class Batch:
             self._unused_options.intersection_update(case.own_fields)
             if case.lacks_gold:
                 self._without_gold.append(case.line)
+            elif case.is_example and self.judges.are_given:
+                self._also_examples += 1
             yield case
 
     @property
     def notes(self) -> list[str]:
         """The notices to show once every case is read."""
         notes = [unused_note(name) for name in sorted(self._unused_options)]
-        return [*notes, no_gold_note(self._without_gold)] if self._without_gold else notes
+        if self._without_gold:
+            notes.append(no_gold_note(self._without_gold))
+        if self._also_examples:
+            notes.append(examples_note(self._also_examples))
+        return notes
 
     def answers(
         self, engine: Engine, cases: Iterator[Case], ray: str | None, streaming: bool
     ) -> Generator[Answer, None, None]:
         """Answer each case, in order. `streaming` cases are read on a thread of their own."""
+        self.request.check_examples_fit(engine)
         inbox = Inbox(cases, streaming)
         unsent: deque[Answer] = deque()
         with ExitStack() as stack, closing(self.judges):
@@ -139,6 +148,8 @@ class Batch:
 
         If there is none and nothing is running either, stop, so that the caller awaits verdicts.
         """
+        calibration = self.request.calibration
+        measured = bool(calibration and calibration.needs_surprise)
         while not inbox.ended:
             case = inbox.take(wait=not unsent) if len(unsent) < _MAX_UNSENT else None
             if not case:
@@ -149,7 +160,8 @@ class Batch:
             answer = Answer(case, self.keep)
             unsent.append(answer)
             try:
-                run = replace(case.merged(self.request).run(engine), measured=False)
+                run = replace(case.merged(self.request).run(engine), measured=measured)
+                calibrated.refuse(calibrated.changes_by(case, self.request))
                 self.judges.any_applies(case)  # refuses a bad pattern of the case's own
             except InputError as error:
                 yield (answer, 0), error
@@ -162,11 +174,13 @@ class Batch:
         """Pick the sample that answers a case, and have it judged."""
         samples = [answer.samples[number] for number in range(self.request.vote)]
         texts = [self.judges.answer(self.request, sample) for sample in samples]
-        winner = 0
-        if self.request.vote > 1:
-            winner, answer.votes = majority(texts, self._vote_by)
-        answer.result = samples[winner]
-        attempt = Attempt(answer.case, self.request, samples[winner], texts[winner])
+        winner, result, answer.votes = elect(samples, texts, self._vote_by)
+        text = texts[winner]
+        if self.request.calibration:
+            result = self.request.calibration.applied(result)
+            text = self.judges.answer(self.request, result)
+        answer.result = result
+        attempt = Attempt(answer.case, self.request, result, text)
         try:
             answer.verdict = self.judges.verdict(attempt)
         except ContextFull as error:  # too long for the judge's model; the other cases go on

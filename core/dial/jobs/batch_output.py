@@ -96,11 +96,13 @@ class BatchOutput(ResumableOutput):
     def _mismatch(self, key: str, earlier: object) -> InputError:
         """The error for a job that had the value `earlier` under this key of its description."""
         name = key.removeprefix("--").replace("-", "_")
-        is_option = name not in ("model", "context") and " " not in name
+        is_option = name not in ("model", "context", "calibration") and " " not in name
         if is_option:
             name = f"`{name}`"
         if earlier in (None, [], ""):
             how = f"without {name}"
+        elif key == "calibration":  # its value is only a digest
+            how = "with a different calibration"
         else:
             how = f"with a different {name}: {jsonio.dumps(earlier)[:120]}"
         return self.refusal(f"it was started {how}. Do the same now, or choose another `output`.")
@@ -176,6 +178,8 @@ def _describe_job(job: Batch, engine: Engine) -> Json:
     }
     described["sampler setting"] = described.pop("settings")
     options = request.without("template").stated(Scope.JOB) | asdict(job.judges.options)
+    if request.calibration:
+        described["calibration"] = request.calibration.digests["calibration"]
     options |= {"same_settings": job.same_settings or None, "check_timeout": None}
     for name, value in options.items():
         if value is not None:

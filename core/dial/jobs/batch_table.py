@@ -45,8 +45,12 @@ def _result_keys(job: Batch, engine: Engine, inputs: Sequence[str]) -> list[str]
         keys.append("judged_by")
     if request.vote > 1:
         keys.append("votes")
-    if request.constraint and request.constraint.labels:
+    if request.labels:
         keys.append("choices")
+    if request.calibration:
+        keys += ["confidence", "review"]
+    if request.calibration and request.labels:
+        keys.append("runner_up")
     if not request.raw and engine.prompter.will_reason(request.think):
         keys.append("reasoning")
     return keys

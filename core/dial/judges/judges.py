@@ -134,6 +134,10 @@ class Judges:
         """Whether this case has any judge. A bad pattern of its own is refused."""
         return any(judge.applies(case) for judge in self._judges)
 
+    def only_gold_applies(self, case: Case) -> bool:
+        """Whether comparing with the right answer is all that decides this case's verdict."""
+        return [type(judge) for judge in self._judges if judge.applies(case)] == [EqualsGold]
+
     def answer(self, request: Request, result: Result) -> str | None:
         """The part of a sample that is compared and voted on. None if it gave no answer."""
         if result.complete is False:
@@ -153,7 +157,7 @@ class Judges:
         """Whether a sample passes every judge. One that left its constraint incomplete fails."""
         verdict: Verdict = None
         for judge in self._judges:
-            if judge.applies(attempt.case) and not attempt.case.lacks_gold:
+            if judge.applies(attempt.case) and attempt.case.is_judged:
                 if attempt.result.complete is False:
                     return False
                 verdict = judge.verdict(attempt)

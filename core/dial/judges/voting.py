@@ -6,7 +6,9 @@ A vote never looks at a case's gold answer, so it goes the same way on cases tha
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+from dial.engine.run import Result
 from dial.request import answers
 from dial.request.case import Case
 
@@ -25,6 +27,20 @@ def majority(texts: Sequence[str | None], vote_by: str | None) -> tuple[int, dic
     votes = Counter(ballot for ballot in ballots if ballot is not None).most_common()
     winner = ballots.index(votes[0][0]) if votes else 0
     return winner, dict(votes)
+
+
+def elect(
+    results: Sequence[Result], texts: Sequence[str | None], vote_by: str | None
+) -> tuple[int, Result, dict[str, int] | None]:
+    """Pick the sample that answers a case. Returns its index, its result, and any votes.
+
+    In a vote, the result's likelihood is its answer's share of the samples.
+    """
+    if len(results) == 1:
+        return 0, results[0], None
+    winner, votes = majority(texts, vote_by)
+    share = max(votes.values(), default=0) / len(results)
+    return winner, replace(results[winner], likelihood=share), votes
 
 
 def _ballot(text: str, vote_by: str | None) -> str | None:

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.request import filling
 from dial.request.gold import Gold
-from dial.request.prompt_template import fill, normal_name, value_of
-from dial.request.request import Request, merge
+from dial.request.prompt_template import normal_name, value_of
+from dial.request.request import Content, Request, merge
 from dial.sampling.seeds import derive_seed
 
 _RESULT_FIELDS = """error text finish seed model version settings prompt_tokens tokens seconds raw
     reasoning complete choices choices_mass passed judged_by votes""".split()  # noqa: SIM905
+_CALIBRATED_FIELDS = ("likelihood", "confidence", "review", "runner_up")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,10 @@ class Case:
     gold: Gold | None = None
     lacks_gold: bool = False
     """Whether the job has right answers and this case has none. It then gets no verdict."""
+    is_example: bool = False
+    """Whether the model is shown this very case as an example. It then gets no verdict."""
+    prompt_blanks: Collection[str] = ("text",)
+    """The names in a template that its prompt fills, where it has no such field."""
     notes: tuple[str, ...] = ()
     """Notices about how it was read. Each is shown once, however many cases have it."""
     error: InputError | None = None
@@ -57,14 +63,33 @@ class Case:
         if self._opens_with_system and over.system is not None:
             request = request.but(prompt=request.prompt[1:])
         if request.template is not None:
-            request = request.but(prompt=fill(request.template, self.values))
+            request = request.but(prompt=self._filled(request.template, request))
         return request
+
+    def _filled(self, template: str, request: Request) -> Content:
+        """The prompt that a template makes. Of a conversation, it remakes the last message."""
+        text = filling.filled(template, self.values, request.labels)
+        if isinstance(request.prompt, str):
+            return text
+        return [*request.prompt[:-1], {**request.prompt[-1], "content": text}]
 
     @property
     def values(self) -> Json:
-        """What a template can name: the case's fields, and its prompt as `text`."""
-        prompt = self.request.prompt or value_of("prompt", self.fields)
-        return self.fields if prompt is None else {"text": prompt} | self.fields
+        """What a template can name: the case's fields, and its prompt."""
+        prompt = self.request.question or value_of("prompt", self.fields)
+        if prompt is None:
+            return self.fields
+        return filling.with_defaults(self.fields, dict.fromkeys(self.prompt_blanks, prompt))
+
+    def essence(self, template: str | None) -> str:
+        """What it brings to a prompt, in a form that is the same for any copy of it."""
+        return filling.essence(
+            template, self.values if template else {"text": self.request.question}
+        )
+
+    @property
+    def is_judged(self) -> bool:
+        return not self.lacks_gold and not self.is_example
 
     @property
     def _opens_with_system(self) -> bool:
@@ -91,12 +116,19 @@ class Case:
         return kept
 
 
-def check_keep(keep: Collection[str]) -> None:
+def check_keep(keep: Collection[str], is_calibrated: bool = False) -> None:
     """Refuse to keep a field under a name that a result has."""
     names = ["input_text" if name == "text" else name for name in set(keep)]
+    taken = [*_RESULT_FIELDS, *(_CALIBRATED_FIELDS if is_calibrated else ())]
     for name in names:
-        if name in _RESULT_FIELDS or names.count(name) > 1:
+        if name in taken or names.count(name) > 1:
             raise InputError(f"`keep` {name} would overwrite a field of the result; rename it.")
+
+
+def examples_note(count: int) -> str:
+    if count == 1:
+        return "1 case is also an example, so it is in no pass rate."
+    return f"{count:,} cases are also examples, so they are in no pass rate."
 
 
 def unused_note(name: str) -> str:

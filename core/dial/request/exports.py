@@ -7,9 +7,11 @@ from typing import Any
 
 from dial import defaults, jsonio
 from dial.jsonio import Json
+from dial.request.examples import as_messages
 from dial.request.presets import Preset
 from dial.sampling.sampler import Sampler
 from dial.sampling.settings import label
+from dial.text.messages import Message
 from dial.text.narrowing import narrowed
 
 _INT32_MAX = 2**31 - 1
@@ -85,7 +87,7 @@ def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
         words.append("--ignore-eos")
     if options.get("raw"):
         words.append("-no-cnv")
-    if system := options.get("system"):
+    if system := preset.request.system_message:
         words += ["--system-prompt", system]
     for stop in options.get("stop", ()):  # llama.cpp reads escapes here, and not in the above
         words += ["--reverse-prompt", stop.replace("\\", "\\\\")]
@@ -109,7 +111,7 @@ def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
 def ollama(preset: Preset, found: LocalModel) -> Exported:
     """Export as the text of a Modelfile."""
     sampler, options = preset.sampler, preset.options
-    supported = "temp top_k top_p min_p typical ctx max_tokens stop system"
+    supported = "temp top_k top_p min_p typical ctx max_tokens stop system examples"
     lacks = _unsupported(preset, supported, *_PENALTIES)
     lacks += _order_mismatch(sampler, temp_last=True)
     parameters = {
@@ -131,12 +133,14 @@ def ollama(preset: Preset, found: LocalModel) -> Exported:
     if preset.ctx:
         lines.append(f"PARAMETER num_ctx {preset.ctx}")
     texts = [("stop", "PARAMETER stop", stop) for stop in options.get("stop", ())]
-    if system := options.get("system"):
+    if system := preset.request.system_message:
         texts.append(("system", "SYSTEM", system))
+    for message in as_messages(preset.request.example_turns):
+        texts.append(("example", f"MESSAGE {message['role']}", message["content"]))
     for name, command, text in texts:
         if '"""' in f'{text}"':  # it would close its own quotes
             lacks.append(f"the quotes in its {name} text, which is left out")
-        elif name == "system" or "\n" in text or '"' in text:
+        elif name != "stop" or "\n" in text or '"' in text:
             lines.append(f'{command} """{text}"""')
         else:
             lines.append(f'{command} "{text}"')
@@ -146,7 +150,9 @@ def ollama(preset: Preset, found: LocalModel) -> Exported:
 def openai(preset: Preset, found: LocalModel) -> Exported:
     """Export as the body of a chat completion request."""
     sampler, options = preset.sampler, preset.options
-    supported = "temp top_p frequency_penalty presence_penalty max_tokens stop system schema"
+    supported = (
+        "temp top_p frequency_penalty presence_penalty max_tokens stop system schema examples"
+    )
     lacks = _unsupported(preset, supported)
     lacks += _order_mismatch(sampler, temp_last=False)
     if sampler.temp > 2:
@@ -169,8 +175,12 @@ def openai(preset: Preset, found: LocalModel) -> Exported:
             "type": "json_schema",
             "json_schema": {"name": "answer", "schema": schema},
         }
-    if system := options.get("system"):
-        body["messages"] = [{"role": "system", "content": system}]
+    messages: list[Message] = []
+    if system := preset.request.system_message:
+        messages.append({"role": "system", "content": system})
+    messages += as_messages(preset.request.example_turns)
+    if messages:
+        body["messages"] = messages
     return Exported(body, lacks)
 
 
@@ -205,7 +215,9 @@ TOOLS: dict[str, Callable[[Preset, LocalModel], Exported]] = {
 def _unsupported(preset: Preset, *supported: str) -> list[str]:
     """What the preset sets and the tool has no name for. `supported` is names between spaces."""
     names = [*preset.sampler.in_force(), *preset.to_fields()]
-    known = {*" ".join(supported).split(), *_QUALIFIERS, "model", "extract", "vote_by"}
+    if preset.calibration:
+        names.append("calibration")
+    known = {*" ".join(supported).split(), *_QUALIFIERS, "model", "extract", "vote_by", "shots"}
     return [label(name) for name in names if name not in known]
 
 

@@ -25,6 +25,8 @@ class Scope(Enum):
     """How a job makes its prompts and reads its answers."""
     MODEL = auto()
     """Which model writes."""
+    MEASURED = auto()
+    """What was measured of the other fields. Only a preset holds it."""
 
 
 class Kind(Enum):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +30,7 @@ class Gold:
     """How a report shows it: a worked solution by its answer alone."""
     accepted: tuple[Expected, ...]
     """A text passes if it gives any of these."""
+    first_of_list: str | None = None
 
     @staticmethod
     def of(value: object) -> "Gold | None":
@@ -38,8 +39,12 @@ class Gold:
             return None
         text = value.strip() if isinstance(value, str) else jsonio.dumps(value)
         if isinstance(value, list | tuple):
-            accepted = [_expected(each) for each in value if not is_missing(each)]
-            return Gold(text, text, (*accepted, list(accepted))) if accepted else None
+            items = [each for each in value if not is_missing(each)]
+            if not items:
+                return None
+            accepted = list(map(_expected, items))
+            first = items[0] if isinstance(items[0], str) else jsonio.dumps(items[0])
+            return Gold(text, text, (*accepted, list(accepted)), first)
         accepted = [_expected(value)]
         if exact := getattr(value, "exact", None):  # a cell may show fewer digits than it holds
             accepted.append(_expected(exact))
@@ -60,6 +65,15 @@ class Gold:
 
     def matches(self, text: str) -> bool:
         return any(_text_gives(text, expected) for expected in self.accepted)
+
+    def among(self, labels: Sequence[str]) -> list[str]:
+        """The labels that would pass. If one is spelled just as the gold is, only that does."""
+        return [self.text] if self.text in labels else list(filter(self.matches, labels))
+
+    @property
+    def model_answer(self) -> str:
+        """One answer that passes, to show as an example."""
+        return self.first_of_list or self.text
 
     def fields_matching(self, text: str | None) -> dict[str, bool]:
         """If it is a JSON object: whether the text has each field right, by a name like `a.b`."""

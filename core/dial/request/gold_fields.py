@@ -48,7 +48,7 @@ class GoldFields:
     def why_unreachable(self, gold: Gold, constraints: Sequence[Constraint]) -> str | None:
         """Say so if none of a choice's labels is this right answer."""
         for labels in (each.labels for each in constraints if each.labels and self.must_be_label):
-            if gold.text not in labels and not any(map(gold.matches, labels)):
+            if not gold.among(labels):
                 listed = ", ".join(labels[:_LISTED]) + (" and more" if labels[_LISTED:] else "")
                 return (
                     f"its right answer {gold.short[:60]!r} is none of the labels ({listed}), so "

@@ -21,11 +21,12 @@ from dial.sampling.settings import NAMES as SETTING_NAMES
 from dial.text.constraint import Constraint
 
 KIND, VERSION = "dial-preset", 2
-_NOT_KEPT = ("prompt", "seed", "template")
+_NOT_IN_CASES = names_in(Scope.MODEL, Scope.JOB, Scope.MEASURED)
+_NOT_KEPT = ("prompt", "seed")
 
 
 class Preset:
-    """A saved request: the whole sampler, and any other fields but the prompt, seed and template.
+    """A saved request: the whole sampler, and any other fields but the prompt and the seed.
 
     Those other fields can be given in `options`, as keywords, or both.
     """
@@ -43,6 +44,12 @@ class Preset:
     @staticmethod
     def of(request: Request, loading: LoadOptions) -> "Preset":
         """Make a preset of a request, and of the options with which its model was loaded."""
+        if not request.keeps_template:
+            request = request.without("template")
+        elif shown := request.shown_examples:
+            request = request.but(examples=shown).without("shots")
+        else:  # the template stays, so a preset is used in the same way whichever number won
+            request = request.but(shots=0).without("examples")
         kept = request.without(*_NOT_KEPT, *names_in(Scope.MODEL)).given
         model = loading.lasting_name
         return Preset(**kept, model=model, ctx=loading.ctx, chat_template=loading.chat_template)
@@ -53,12 +60,17 @@ class Preset:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keywords for `Model.generate`."""
-        return self.request.stated(Scope.WRITING)
+        """The keywords for `Model.generate` or `Model.batch`."""
+        request = self.request
+        job = request.stated(Scope.JOB)
+        job |= request.stated(Scope.MEASURED)
+        if not request.calibration:  # these say how a batch reads its answers
+            job = {name: job[name] for name in job if name not in ("extract", "vote", "vote_by")}
+        return request.stated(Scope.WRITING) | job
 
     def __getattr__(self, name: str) -> Any:
         """Give a field such as `model` or `vote`, or None if the preset does not set it."""
-        if name not in names_in(Scope.MODEL, Scope.JOB):
+        if name not in _NOT_IN_CASES:
             raise AttributeError(f"a preset has no {name!r}")
         return self.request.given.get(name)
 
@@ -86,6 +98,7 @@ class Preset:
         if not isinstance(bias, dict):
             settings["bias"] = bias
         body = {"format": KIND, "version": VERSION, **self.to_fields(), "settings": settings}
+        body |= {name: each.to_json() for name, each in self.request.stated(Scope.MEASURED).items()}
         head = "".join(f"# {''.join(filter(str.isprintable, each))}\n" for each in comments)
         multiline = r"\r" not in jsonio.dumps(body)  # a multiline string would lose a CR
         with files.atomic_write(path) as file:
@@ -93,15 +106,16 @@ class Preset:
         return path
 
     def to_fields(self) -> Json:
-        """What its file holds, apart from the sampler."""
-        stated = self.request.stated(Scope.MODEL) | self.request.stated(Scope.JOB) | self.options
+        """What its file holds, apart from the sampler and what was measured."""
+        stated = self.request.stated(Scope.MODEL) | self.request.stated(Scope.JOB)
+        stated |= self.request.stated(Scope.WRITING)
         return as_plain_fields(stated)
 
 
 def _fields_of(body: Json, version: int) -> Json:
     """Read a preset's fields, under any name that a case may give them."""
     body = {name: value for name, value in body.items() if value != {} or name == "schema"}
-    fields = {name: body.pop(name) for name in names_in(Scope.MODEL, Scope.JOB) if name in body}
+    fields = {name: body.pop(name) for name in _NOT_IN_CASES if name in body}
     if isinstance(body.get("schema"), str):
         body["schema"] = jsonio.loads(body["schema"], "its schema")
     labels = body.get("choice")

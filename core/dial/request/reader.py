@@ -9,8 +9,9 @@ from dial.jsonio import Json
 from dial.request import field, prompt_template
 from dial.request.case import Case
 from dial.request.gold_fields import GoldFields
+from dial.request.job_templates import JobTemplates
 from dial.request.parsing import from_cells, key_of, parse_fields, settings_among
-from dial.request.prompt_template import TemplateCheck, fields_hint, nearest, normal_name
+from dial.request.prompt_template import fields_hint, nearest, normal_name
 from dial.request.request import Content, Request
 from dial.sampling.settings import NAMES as SETTING_NAMES
 from dial.text.messages import checked_messages, is_message
@@ -57,20 +58,18 @@ class Reader:
         self._literal = dict.fromkeys((literal or {}).items())
         for request in requests:
             self._literal |= {("system", request.system): None, ("prefill", request.prefill): None}
-        templates = dict.fromkeys(request.template for request in requests)
-        self._templates = [TemplateCheck(text) for text in templates if text is not None]
-        self._needs_prompt = None in templates
+        self._templates = JobTemplates(requests, fills_messages=strict)
         self._first_fields: list[str] | None = None
         self.unseen_keep = {normal_name(name): name for name in keep}
         """The fields to keep that no case has had yet."""
-        self.blanks = {name for template in self._templates for name in template.names}
+        self.blanks = self._templates.fields
         """The names that the templates fill. It is empty if there is no template."""
-        self.prompt_blanks = {"text"}
+        self.prompt_blanks = self._templates.prompt_blanks
         """The names that a plain line or a `prompt` column fills."""
-        self._data = set(map(key_of, self.blanks))
+        self._data = set(map(key_of, self._templates.names))
         """The fields that are never settings, since a template or `gold` names them."""
         in_prompt = set(self._data) or {"prompt", "messages"}
-        if "text" in in_prompt:  # a template's {text} is the prompt
+        if self.blanks & self.prompt_blanks:
             in_prompt.add("prompt")
         for name in gold.names if gold else ():
             if key_of(name) in in_prompt:
@@ -105,7 +104,7 @@ class Reader:
         if not isinstance(prompt, str):
             prompt = self._prompt(None, prompt, {}) or ""
         case = Case(1, None, Request(prompt), fields={"prompt": prompt})
-        return self._checked_for_templates(case)
+        return self._templates.checked_prompt(case)
 
     def check_one_prompt(self) -> None:
         """Refuse the options that make sense only for a file of cases."""
@@ -136,7 +135,7 @@ class Reader:
             known = parse_fields(fields, data, self._keep, self._strict)
             if self._gold:
                 case = self._with_gold(self._gold, case, known, bool(sheet and sheet.semicolons))
-            return self._checked_for_templates(self._with_request(case, known))
+            return self._templates.checked(self._with_request(case, known))
         except JobError:
             raise
         except InputError as error:
@@ -144,13 +143,13 @@ class Reader:
 
     def _request_cells(self, cells: Json) -> Json:
         """The cells that may be part of the request. With a template, no column is a setting."""
-        if not self._templates:
+        if not self.blanks:
             return cells
         return {name: cells[name] for name in cells if key_of(name) in ("id", "prompt", "expect")}
 
     def _notes_on_columns(self, cells: Json) -> Iterator[str]:
         names = [name for name in settings_among(cells) if key_of(name) not in self._data]
-        if names and not self._templates:
+        if names and not self.blanks:
             yield f"these columns are taken as settings: {', '.join(names)}."
 
     def _with_gold(self, golds: GoldFields, case: Case, known: Json, semicolons: bool) -> Case:
@@ -211,12 +210,12 @@ class Reader:
 
     def _prompt(self, prompt: object, messages: object, fields: Json) -> Content | None:
         """A case's prompt or messages, checked. With a template, it may have neither."""
-        if messages is not None and (prompt is not None or self._templates):
+        if messages is not None and (prompt is not None or not self._templates.take_messages):
             raise InputError("messages cannot go with a prompt or a template.")
-        if not self._needs_prompt:
-            return prompt if isinstance(prompt, str) else None
         if messages is not None:
             return checked_messages(messages)
+        if not self._templates.need_prompt:
+            return prompt if isinstance(prompt, str) else None
         if isinstance(prompt, list) and prompt and is_message(prompt[0]):
             return checked_messages(prompt)
         if prompt is None or not field.text(prompt, "prompt").strip():
@@ -224,12 +223,6 @@ class Reader:
                 f'it needs a "prompt" or "messages", or a `template`. {fields_hint(fields)}'
             )
         return str(prompt)
-
-    def _checked_for_templates(self, case: Case) -> Case:
-        for template in self._templates:
-            template.check(case.values)
-            case = replace(case, notes=(*case.notes, *template.notes))
-        return case
 
 
 def are_cases(asked: object) -> bool:

@@ -6,16 +6,22 @@ which of its fields were given, so that `merge` can lay one request over another
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from dial import defaults
+from dial.calibration.calibration import Calibration
+from dial.calibration.calibration import checked as checked_calibration
 from dial.engine.run import Run
-from dial.errors import InputError
+from dial.errors import ContextFull, InputError
 from dial.jsonio import Json
-from dial.request import field
+from dial.request import examples as few_shot
+from dial.request import field, filling, selection
+from dial.request.examples import Example
 from dial.request.field import Field, Kind, Scope
+from dial.request.selection import Selection
 from dial.sampling.sampler import Sampler
 from dial.sampling.seeds import fresh_seed
 from dial.sampling.settings import NAMES as SETTING_NAMES
@@ -28,6 +34,7 @@ if TYPE_CHECKING:
 
 Content = str | Sequence[Message]
 _LONG_TEXT = 512
+_SHORT_ANSWER = 16
 _ALWAYS_SAVED = ("max_tokens", "stop", "constraint", "system", "raw", "think")
 """The stored formats began with these. Any other field is saved only where it is set."""
 
@@ -56,7 +63,7 @@ class Request:
         Kind.TEXT,
         Scope.WRITING,
         None,
-        "The system message.",
+        "The system message. {labels} lists the labels of a choice.",
         spellings=("system_prompt", "system_message"),
     )
     prefill = Field[str | None](
@@ -86,6 +93,14 @@ class Request:
         None,
         "Build each prompt from this. {name} is filled from that column, and {text} from a plain "
         "line or prompt.",
+    )
+    examples = Field[tuple[Example, ...]](Kind.OTHER, Scope.JOB, (), check=few_shot.checked)
+    shots = Field[int | None](
+        Kind.NUMBER,
+        Scope.JOB,
+        None,
+        "Show the model N examples, spread over the answers: from --examples, or else from the "
+        "cases, which are then not judged.",
     )
     extract = Field[str | None](
         Kind.TEXT,
@@ -133,6 +148,10 @@ class Request:
         None,
         "The context size, for prompt and answer together. Default: the model's own.",
     )
+    calibration = Field[Calibration | None](
+        Kind.OTHER, Scope.MEASURED, None, check=checked_calibration
+    )
+    picked_from = Field[Selection | None](Kind.OTHER, Scope.MEASURED, None, check=selection.checked)
 
     def __init__(
         self,
@@ -193,15 +212,79 @@ class Request:
             return False
         return self.think or self.sampler.ignore_eos or self.max_tokens != defaults.TOKENS
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels of its choice, if it has one."""
+        return self.constraint.labels if self.constraint else ()
+
+    @property
+    def system_message(self) -> str | None:
+        """The system message as the model gets it, with `{labels}` filled in."""
+        return self.system and filling.filled(self.system, {}, self.labels)
+
+    @property
+    def keeps_template(self) -> bool:
+        """Whether examples or a calibration depend on its template, so that a preset holds it."""
+        return bool(self.examples or self.shots is not None or self.calibration)
+
+    @property
+    def shown_examples(self) -> tuple[Example, ...]:
+        return few_shot.drawn(self.examples, self.shots)
+
+    @property
+    def example_turns(self) -> list[tuple[str, str]]:
+        """The question and the answer of each example that is shown."""
+        return [(e.question(self.template, self.labels), e.answer) for e in self.shown_examples]
+
+    @property
+    def content(self) -> Content:
+        """The prompt, after the examples."""
+        turns = self.example_turns
+        if not turns:
+            return self.prompt
+        if self.raw and isinstance(self.prompt, str):
+            return few_shot.as_paragraphs(turns, self.prompt)
+        return few_shot.as_turns(turns, self.prompt)
+
     def tokenised(self, engine: Engine, heal: bool = True) -> Prompt:
+        try:
+            return self._tokenised(engine, heal)
+        except ContextFull as error:
+            fitting = self._examples_that_fit(engine)
+            if fitting is None:
+                raise
+            raise ContextFull(
+                f"the {len(self.shown_examples):,} examples do not fit the context of "
+                f"{engine.info.context_size:,} tokens. {fitting:,} would: give `shots` {fitting}."
+            ) from error
+
+    def check_examples_fit(self, engine: Engine) -> None:
+        """Refuse a job at its start if its examples leave no room for any prompt."""
+        if self.shown_examples:
+            self.but(prompt="?").tokenised(engine)
+
+    def _tokenised(self, engine: Engine, heal: bool = True) -> Prompt:
         return engine.prompter.prompt(
-            self.prompt,
-            system=self.system,
+            self.content,
+            system=self.system_message,
             raw=self.raw,
             think=self.think,
             prefill=self.prefill,
             heal=heal,
         )
+
+    def _examples_that_fit(self, engine: Engine) -> int | None:
+        """The most examples that leave room for a short answer. None if even 0 is too many."""
+        room = engine.info.context_size - min(self.completed().max_tokens, _SHORT_ANSWER)
+
+        def overflows(shots: int) -> bool:
+            try:
+                return len(self.but(shots=shots)._tokenised(engine).tokens) > room
+            except ContextFull:
+                return True
+
+        too_many = bisect_left(range(len(self.shown_examples)), True, key=overflows)
+        return too_many - 1 if too_many else None
 
     def run(self, engine: Engine, heal: bool = True) -> Run:
         """This request as that model reads it. It must be `completed`."""
@@ -254,6 +337,8 @@ def as_plain_fields(values: Mapping[str, Any]) -> Json:
     plain = dict(values)
     if constraint := plain.pop("constraint", None):
         plain.update([constraint.source or ("choice", constraint.labels)])
+    if plain.get("examples"):
+        plain["examples"] = [each.to_json() for each in plain["examples"]]
     return {
         name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()
     }

@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from dial import defaults, files
+from dial.calibration.calibration import VOID
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.request import calibrated
+from dial.request.case import Case
 from dial.request.reader import Reader
 from dial.request.request import Request
 from dial.sampling.seeds import fresh_seed
@@ -61,10 +64,18 @@ def read(body: object, chat: bool, base: Request) -> CompletionRequest:
         )
     base = base.but(seed=fresh_seed())
     if not chat:
+        if base.calibration and (base.system or base.think):
+            base = base.but(calibration=VOID)
         base = base.without("system", "think")
-    requests = [case.merged(base) for case in Reader([base], strict=True).from_all(cases)]
+    requests = [_request(case, base) for case in Reader([base], strict=True).from_all(cases)]
     usage = _pop_bool(options, "include_usage")
     return CompletionRequest(chat, requests, cases, samples, stream, usage, logprobs)
+
+
+def _request(case: Case, base: Request) -> Request:
+    """The whole request. If the client changed what was calibrated, its answer is flagged."""
+    request = case.merged(base)
+    return request.but(calibration=VOID) if calibrated.changes_by(case, base) else request
 
 
 def _each_prompt(fields: Json) -> list[Json]:

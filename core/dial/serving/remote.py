@@ -92,7 +92,7 @@ class Remote:
         """
         if self._repack and self._greeting["skips_repacking"]:
             return None  # its weights would round differently, and so could write another text
-        body = request.to_json() | {"prompt": request.prompt, "candidates": candidates}
+        body = request.to_json() | {"prompt": request.content, "candidates": candidates}
         with suppress(OSError, ValueError):
             self._connection.sendall(line_of(body))
             if self._receive().get("accepted"):

@@ -80,7 +80,10 @@ class Reply:
                 message = {"content": ""} | _delta(result.text, result.reasoning)
                 content = {"message": message | {"role": "assistant", "refusal": None}}
             choices.append(self._choice(index, content, self._steps[index], result))
-        return self._envelope("chat.completion", choices) | {"usage": self._usage()}
+        return self._envelope("chat.completion", choices) | {
+            "usage": self._usage(),
+            **self._results[0].trust,
+        }
 
     def chunks(self, step: Step) -> Iterator[Json]:
         self.add(step)
@@ -94,7 +97,7 @@ class Reply:
             yield self._chunk(self._choice(index, content, [step]))
         if step.result:
             content = {"delta": {}} if chat else {"text": ""}
-            yield self._chunk(self._choice(index, content, result=step.result))
+            yield self._chunk(self._choice(index, content, result=step.result)) | step.result.trust
         if self.finished and self._request.usage:
             yield self._chunk() | {"usage": self._usage()}
 
@@ -113,7 +116,8 @@ class Reply:
         if result:
             reason = "length" if result.cut_short else "stop"
         logprobs = self._logprobs(steps) if steps and self._request.logprobs is not None else None
-        return {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
+        choice = {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
+        return choice | (result.trust if result else {})
 
     def _usage(self) -> Json:
         """The token counts. A prompt counts once, however many samples it has."""

@@ -43,6 +43,10 @@ class Job:
     def size(self) -> int:
         return len(self.requests) * self.samples
 
+    def request_of(self, index: int) -> Request:
+        """The request of the run that has this index."""
+        return self.requests[index // self.samples]
+
 
 class Worker:
     """Batches the jobs of many clients. Any thread may `submit`; one thread calls `work`."""
@@ -148,7 +152,8 @@ class Worker:
             if show:
                 candidates = max(candidates or 0, self._candidates or 0)
             try:
-                run = replace(run, measured=candidates is not None)
+                is_calibrated = bool(job.request_of(index).calibration)
+                run = replace(run, measured=candidates is not None or is_calibrated)
                 number = self._scheduler.add(run, candidates)
             except Exception as error:
                 self._end(job, _as_dial_error(error))
@@ -169,6 +174,8 @@ class Worker:
                 by_job.pop(job, None)
                 self._end(job, step.error)
                 continue
+            if calibration := job.request_of(index).calibration:
+                step = calibration.applied_to_step(step)
             if self._shown == (job, step.run):
                 self._shown_steps.append(step)
             if job.streamed or step.result:

@@ -1,7 +1,8 @@
 """The rows of a comparison or a sweep: every combination of the values on its axes."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -76,11 +77,18 @@ class Grid:
             places = dict(zip(self.axes, indices, strict=True))
             values: Json = {name: self.axes[name][place] for name, place in places.items()}
             preset = values.pop("preset", only_preset)
-            under = merge(base, presets.get(preset, Request()), options)
+            under = merge(base, presets.get(preset, Request()), options).without("calibration")
             under = under.without(*(name for name in values if values[name] is None))
             for sampler in samplers(under.sampler):
                 self.variants.append(Variant(under, Request(sampler=sampler, **values), places))
             check_size(len(self.variants))
+
+    def with_fields(self, fields: Request) -> "Grid":
+        """A copy in which every row has these fields too, as if they had been options."""
+        grid = copy(self)
+        vars(grid).pop("varying", None)
+        grid.variants = [replace(each, under=merge(each.under, fields)) for each in self.variants]
+        return grid
 
     @property
     def seed(self) -> int:

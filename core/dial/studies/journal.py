@@ -20,7 +20,8 @@ from dial.studies.samples import Place, Sample
 
 _VERSION = 2
 _COLUMNS = ("id", "model", "system", "settings", "seed", "text", "finish", "passed")
-_STORED = [each.name for each in fields(Result) if each.name not in ("sampler", "model", "seed")]
+_NOT_STORED = ("sampler", "model", "seed", "likelihood", "confidence", "review", "runner_up")
+_STORED = [each.name for each in fields(Result) if each.name not in _NOT_STORED]
 
 
 class Journal(ResumableOutput):

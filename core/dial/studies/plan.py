@@ -8,7 +8,7 @@ from dial import defaults
 from dial.errors import InputError
 from dial.judges.judges import NEEDS_A_JUDGE, Judges
 from dial.judges.voting import vote_by_for
-from dial.request.case import Case, check_keep, unused_note
+from dial.request.case import Case, check_keep, examples_note, unused_note
 from dial.request.field import Scope
 from dial.request.gold_fields import NO_GOLD_AT_ALL, no_gold_note
 from dial.request.request import Request, merge, names_in
@@ -46,7 +46,8 @@ class Plan:
         self._check_options()
         gathered = self._gather(cases, source)
         self._without_gold = [case.line for case in gathered if case.lacks_gold]
-        self.cases = self._with_separate_seeds([case for case in gathered if not case.lacks_gold])
+        self.cases = self._with_separate_seeds([case for case in gathered if case.is_judged])
+        self._also_examples = len(gathered) - len(self._without_gold) - len(self.cases)
         self.judged = self._check_judges()
         self.has_several_cases = len(self.cases) > 1
         """Whether there are several cases."""
@@ -82,6 +83,8 @@ class Plan:
         notes = [note for case in self.cases for note in case.notes]
         if self._without_gold:
             notes.append(no_gold_note(self._without_gold))
+        if self._also_examples:
+            notes.append(examples_note(self._also_examples))
         requests = self.grid.requests
         for name in names_in(Scope.WRITING):
             if name in self.grid.axes and any(name in case.own_fields for case in self.cases):
@@ -131,6 +134,11 @@ class Plan:
             raise InputError(f"{source} holds no prompts.")
         if all(case.lacks_gold for case in gathered):
             raise InputError(NO_GOLD_AT_ALL)
+        if not any(case.is_judged for case in gathered):
+            raise InputError(
+                f"every case in {source} is also an example, which leaves none to judge. Use fewer "
+                "examples with `shots`, or give other cases."
+            )
         return gathered
 
     def _with_separate_seeds(self, cases: list[Case]) -> list[Case]:

@@ -16,9 +16,11 @@ from dial.sampling.sampler import Sampler
 def request_key(model: Json, request: Request) -> str:
     """The part of a key that a case's samples share. `model` is `LoadOptions.identity()`."""
     writing = request.stated(Scope.WRITING)
+    if request.system:
+        writing["system"] = request.system_message
     if request.constraint:
         writing["constraint"] = request.constraint.grammar
-    return _digest([model, request.prompt, sorted(writing.items())])
+    return _digest([model, request.content, sorted(writing.items())])
 
 
 def run_key(request_key: str, sampler: Sampler, seed: int) -> str:

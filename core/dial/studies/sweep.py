@@ -14,7 +14,7 @@ from dial.engine.runner import Runner, feed
 from dial.errors import DialError
 from dial.judges.attempt import Attempt
 from dial.judges.judges import Verdict, is_ready, wait_for
-from dial.request.request import Request
+from dial.request.request import Request, merge
 from dial.studies import measures, race
 from dial.studies.engines import Engines, with_limit
 from dial.studies.journal import Journal
@@ -102,7 +102,12 @@ class Sweep:
         self, engine: Engine, under: Request, over: Request
     ) -> Iterator[tuple[Run, str]]:
         model = engine.loading.identity() if self._journal else {}
-        for case in self._plan.cases:
+        cases = self._plan.cases
+        if merge(under, over).shown_examples:  # the longest case decides how many would fit
+            longest = max(cases, key=lambda case: len(case.merged(under, over).question))
+            with longest.naming_errors():
+                longest.merged(under, over).tokenised(engine)
+        for case in cases:
             with case.naming_errors():
                 request = case.merged(under, over)
                 run = request.run(engine)

@@ -12,6 +12,7 @@ from dial.jsonio import Json
 from dial.request.case import Case
 from dial.request.presets import Preset
 from dial.request.request import Request
+from dial.request.selection import Selection
 from dial.studies import breakdown, race
 from dial.studies.columns import ReportColumn, columns_for
 from dial.studies.plan import Plan
@@ -139,7 +140,12 @@ class SweepReport:
             why = "nothing passed" if self.finished else "the sweep is not finished"
             why = why if self.plan.judged else "the sweep had no judge"
             raise InputError(f"{why}, so there is no best setting to keep.")
-        return Preset.of(self.request_of(self.best), self.models[self.best.index])
+        request = self.request_of(self.best)
+        if self.plan.has_several_cases:
+            essences = [case.essence(request.template) for case in self.plan.cases]
+            rows = len(self.plan.grid.variants)
+            request = request.but(picked_from=Selection.of(rows, essences, request.picked_from))
+        return Preset.of(request, self.models[self.best.index])
 
     @cached_property
     def hardest(self) -> list[Miss]:
