@@ -18,6 +18,7 @@ import sampling
 import serve
 import single
 import targets
+import trust
 from bench import Bench
 from dial import defaults
 from dial.models import names
@@ -26,6 +27,7 @@ TICKETS = Path(__file__).parents[1] / "examples/tickets.csv"
 SECTIONS = {
     "labels": labels.speed,
     "label-error": labels.error,
+    "calibration": trust.table,
     "judges": judges.agreement,
     "short": single.against_targets,
     "targets": targets.table,

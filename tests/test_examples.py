@@ -104,6 +104,22 @@ def test_examples_that_cannot_be_used_are_refused(model, fields, cause):
         model.prompt("q", **fields)
 
 
+def test_an_example_of_json_fits_the_schema(model):
+    kinds = {"name": {"type": "string"}, "total": {"type": "integer"}}
+    shape = Constraint.schema({"type": "object", "properties": kinds})
+    cases = [{"prompt": text, "Total": "12", "name": "7"} for text in "ab"]
+    gold = ["Total", "name"]
+    report = model.sweep(cases, samples=1, gold=gold, constraint=shape, shots=1, max_tokens=1)
+    (example,) = report.rows[0].request.examples
+    assert example.answer == '{"name": "7", "total": 12}'
+
+
+def test_examples_are_shown_beside_a_preset_that_had_none(path, table):
+    Preset(model=str(path), template="Q: {text}", shots=0).save("p.toml")
+    generate = ["generate", "hi", "--preset", "p.toml", "--ctx", 4000, "--format", "json"]
+    assert dial(*generate, "--examples", table).json["prompt_tokens"] > 30 * len("Q: case 0")
+
+
 def test_shots_are_spread_nested_and_steady(model):
     twelve, _ = drawn(model, ROWS, 12)
     assert Counter(each.answer for each in twelve) == {"a": 4, "b": 4, "c": 4}

@@ -112,6 +112,8 @@ def _given(
         if few_shot.choice_from is not None and "constraint" in values:
             raise InputError("use only one of --choice-from, --choice, --schema and the like.")
         presets = {name: _usable(Preset.load(name).request, names, use) for name in preset or ()}
+        if few_shot.examples:  # or a preset's `shots` of 0 would hide them
+            presets = {name: each.without("shots") for name, each in presets.items()}
         return RequestOptions(presets, values, sampling, few_shot)
 
     return given

@@ -18,7 +18,7 @@ from dial.jobs.tally import problem_of
 from dial.jsonio import Json
 from dial.request.case import Case
 from dial.request.prompt_template import normal_name
-from dial.text.constraint import Constraint
+from dial.request.schema_fields import properties_of
 
 if TYPE_CHECKING:
     from dial.engine.engine import Engine
@@ -130,7 +130,7 @@ class Table:
     def _result_columns(self, answer_name: str) -> list[Column]:
         keys = _result_keys(self._job, self._engine, self.inputs)
         columns = [Column(answer_name, "text"), *(Column(key, key) for key in keys)]
-        properties = _schema_properties(self._job.request.constraint)
+        properties = list(properties_of(self._job.request.constraint))
         names = _renamed(properties, [answer_name, *keys], "answer_")
         for name, key in zip(names, properties, strict=True):
             columns.append(Column(name, key, in_answer=True))
@@ -140,7 +140,7 @@ class Table:
         if not files.encodable(name, "`column`").strip():
             raise InputError("`column` is empty; give the answer's column a name.")
         others = _result_keys(self._job, self._engine, inputs)
-        others += _schema_properties(self._job.request.constraint)
+        others += properties_of(self._job.request.constraint)
         if name != "text" and normal_name(name) in map(normal_name, others):
             raise InputError(
                 f"`column` {name} is the name of another column of results; choose one that is "
@@ -160,33 +160,6 @@ def _renamed(names: Sequence[str], reserved: Iterable[str], prefix: str) -> list
             taken.add(normal_name(name))
         renamed.append(name)
     return renamed
-
-
-def _schema_properties(constraint: Constraint | None) -> list[str]:
-    """The names of the top-level properties of a JSON Schema. Other constraints have none."""
-    if not constraint or not constraint.source or constraint.source[0] != "schema":
-        return []
-    root = json.loads(constraint.source[1])
-    names: dict[str, None] = {}
-    parts = [root]
-    for part in parts:  # the list grows, by the schemas that each part is made of
-        if isinstance(part, dict):
-            names |= dict.fromkeys(part.get("properties", ()))
-            inner = [_referred_to(part.get("$ref", ""), root)]
-            for keyword in ("allOf", "anyOf", "oneOf"):
-                inner += part.get(keyword, [])
-            parts += [each for each in inner if each not in parts]
-    return list(names)
-
-
-def _referred_to(reference: str, root: Json) -> object:
-    """The part of a schema that a reference such as `#/$defs/Ticket` names, or None."""
-    if not reference.startswith("#/"):
-        return None
-    part: object = root
-    for name in reference.split("/")[1:]:
-        part = part.get(name) if isinstance(part, dict) else None
-    return part
 
 
 def _answer_fields(record: Json) -> Json:

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dial import jsonio
 from dial.errors import InputError
 from dial.jobs.sources import CaseSource
 from dial.judges.judges import Judges
-from dial.request import filling
+from dial.request import answers, filling
 from dial.request.case import Case
 from dial.request.examples import Example, drawn, in_drawing_order
 from dial.request.gold import is_missing
@@ -16,6 +17,7 @@ from dial.request.gold_fields import GoldFields
 from dial.request.prompt_template import fields_hint, normal_name, value_of
 from dial.request.reader import Reader
 from dial.request.request import Request
+from dial.request.schema_fields import properties_of
 from dial.text.constraint import Constraint
 
 
@@ -38,10 +40,11 @@ class FewShot:
         lacks_examples = any((each.shots or 0) > len(each.examples) for each in requests)
         sets_aside = lacks_examples and not self.examples
         gold_names = judges.options.gold_names if judges else []
-        requests = [request.without("examples").but(shots=0) for request in requests]
+        replaced = ["examples"] if self.choice_from is None else ["examples", "constraint"]
+        requests = [request.without(*replaced).but(shots=0) for request in requests]
         read: list[Case] = []
         if judges and cases and (self.choice_from is not None or sets_aside):
-            read = [case for case in cases.peek(judges.reader(requests, keep)) if not case.error]
+            read = _good_cases(cases, judges.reader(requests, keep))
         given = list(self._given(requests, gold_names))
 
         found = Request(constraint=self._choice([*given, *read]))
@@ -122,6 +125,17 @@ class FewShot:
         return Constraint.choice(sorted(labels.values()))
 
 
+def _good_cases(source: CaseSource, reader: Reader) -> list[Case]:
+    """The cases that can be read. The job itself reports the others, unless there are no more."""
+    cases = source.peek(reader)
+    if not cases:
+        raise InputError(f"{source.name} holds no prompts.")
+    good = [case for case in cases if not case.error]
+    if not good:
+        raise InputError(f"{source.name}, line {cases[0].line}: {cases[0].error}")
+    return good
+
+
 def _checked_example(case: Case, requests: Sequence[Request], name: str) -> Example:
     """Make an example of a row that the user gave as one. Nothing in it may go unused."""
     try:
@@ -159,17 +173,33 @@ def _example(case: Case, requests: Sequence[Request]) -> Example:
             names.add(normal_name(name))
     values = case.values if requests[0].template else {"text": case.request.question}
     pairs = tuple((name, _as_text(value_of(name, values))) for name in sorted(names))
-    return Example(pairs[0][1] if len(pairs) == 1 else pairs, _answer(case, requests[0].labels))
+    return Example(pairs[0][1] if len(pairs) == 1 else pairs, _answer(case, requests[0]))
 
 
-def _answer(case: Case, labels: Sequence[str]) -> str:
+def _answer(case: Case, request: Request) -> str:
     """A case's right answer, as the model should write it."""
-    assert case.gold
-    if not labels:
-        return case.gold.model_answer
-    if passing := case.gold.among(labels):
+    gold = case.gold
+    assert gold
+    if passing := gold.among(request.labels):
         return passing[0]
-    raise InputError(f"its answer {case.gold.short[:60]!r} is none of the labels.")
+    if request.labels:
+        raise InputError(f"its answer {gold.short[:60]!r} is none of the labels.")
+    properties = properties_of(request.constraint)
+    fields = answers.json_of(gold.model_answer)
+    if not properties or not isinstance(fields, dict):
+        return gold.model_answer
+    values = {name: value_of(name, fields) for name in properties}
+    typed = {name: _typed(value, properties[name]) for name, value in values.items()}
+    return jsonio.dumps({name: value for name, value in typed.items() if value is not None})
+
+
+def _typed(value: object, schema: object) -> object:
+    """A cell's text as the number or truth value that its property's schema asks for."""
+    kind = schema.get("type") if isinstance(schema, dict) else None
+    if isinstance(value, str) and kind in ("integer", "number", "boolean"):
+        with suppress(InputError):
+            return jsonio.loads(value.lower(), "it")
+    return value
 
 
 def _as_text(value: object) -> str:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
-from dial import jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.request import answers
 from dial.request.gold import Gold, is_missing
-from dial.request.prompt_template import normal_name, value_of
+from dial.request.prompt_template import value_of
+from dial.request.schema_fields import properties_of
 from dial.text.constraint import Constraint
 from dial.text.messages import checked_messages
 
@@ -35,7 +34,7 @@ class GoldFields:
         """
         values = {name: _value(name, fields, known, semicolons) for name in self.names}
         name, value = next(iter(values.items()))
-        is_property = any(normal_name(name) in _properties(each) for each in constraints)
+        is_property = any(value_of(name, properties_of(each)) is not None for each in constraints)
         if len(values) > 1 or (is_property and not _is_whole_answer(name, value)):
             present = {name: value for name, value in values.items() if not is_missing(value)}
             return Gold.of(present) if present else None
@@ -87,16 +86,6 @@ def _is_worked_solution(text: str) -> bool:
     """Whether a gold is several lines that are not JSON, and mark no answer."""
     text = text.strip()
     return "\n" in text and answers.marked(text) is None and text[0] not in "{["
-
-
-@lru_cache(maxsize=64)
-def _properties(constraint: Constraint) -> set[str]:
-    if not constraint.source or constraint.source[0] != "schema":
-        return set()
-    schema = jsonio.loads(constraint.source[1], "the schema")
-    return (
-        set(map(normal_name, schema.get("properties", ()))) if isinstance(schema, dict) else set()
-    )
 
 
 def _is_whole_answer(name: str, value: object) -> bool:

@@ -36,16 +36,18 @@ class JobTemplates:
         self.take_messages = fills_messages or len(self._kept) == len(texts)
         self._lacks_labels = any(map(_names_labels_in_vain, requests))
         self._examples: dict[str | None, set[str]] = defaultdict(set)
+        """For each template, the essence of each example."""
         for template, examples in {(request.template, request.examples) for request in requests}:
-            usable = [each for each in examples if each.fills(template)]
-            self._examples[template] |= {
-                filling.essence(template, e.values(template)) for e in usable
-            }
+            for example in examples:
+                if example.fills(template):
+                    self._examples[template].add(
+                        filling.essence(template, example.values(template))
+                    )
 
     def checked_prompt(self, case: Case) -> Case:
         """Check the only prompt of a command, which fills any template of one field."""
         self.prompt_blanks |= set(_only_fields(self._texts))
-        return replace(self.checked(case), is_example=False)
+        return self.checked(case)
 
     def checked(self, case: Case) -> Case:
         if self._checks:
@@ -56,10 +58,7 @@ class JobTemplates:
         for check in self._checks:
             check.check(case.values)
             notes += check.notes
-        has_labels = "constraint" in case.own_fields or filling.LABELS in map(
-            normal_name, case.fields
-        )
-        if self._lacks_labels and not has_labels:
+        if self._lacks_labels and not _brings_labels(case):
             notes.append(_NO_LABELS)
         shown = self._examples.items()
         is_example = any(texts and case.essence(template) in texts for template, texts in shown)
@@ -80,6 +79,10 @@ def _without_labels(template: str) -> str:
 def _names_labels_in_vain(request: Request) -> bool:
     names = blanks(f"{request.system or ''} {request.template or ''}")
     return not request.labels and filling.LABELS in map(normal_name, names)
+
+
+def _brings_labels(case: Case) -> bool:
+    return "constraint" in case.own_fields or value_of(filling.LABELS, case.fields) is not None
 
 
 def _require_every_field(template: str, case: Case) -> None:
