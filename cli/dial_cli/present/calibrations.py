@@ -34,17 +34,18 @@ class CalibrationOutput:
             yield listener
 
     def conclude(self, report: CalibrationReport, title: str) -> None:
-        """Write the files first, since the reader of stdout may leave."""
-        studies.remark_on_runs(report.sweep)
-        if self.save_preset:
-            presets.save(report.preset(), self.save_preset, trust.verdict(report)[:2])
         if reports.is_page(self.export):
             reports.save_page(views.calibration_page(report, title), self.export)
         else:
             reports.export(report, views.calibration_view, self.export, "dial calibrate", title)
-        reports.show(report, views.calibration_view, self.format)
+        try:
+            reports.show(report, views.calibration_view, self.format)
+        finally:  # even if the reader has left
+            studies.remark_on_runs(report.sweep)
+            if self.save_preset:
+                presets.save(report.preset(), self.save_preset, trust.verdict(report)[:1])
         if not self.save_preset and self.format is Format.TEXT:
-            streams.notice("nothing is saved. To use this on new cases, add --save-preset NAME.")
+            streams.notice("no preset is saved. To use this on new cases, add --save-preset NAME.")
 
     def _interrupted(self, answers: SweepReport) -> None:
         done = f"{len(answers.samples):,} of {answers.plan.total:,} runs"

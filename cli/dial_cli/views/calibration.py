@@ -52,8 +52,8 @@ def figures(report: CalibrationReport) -> list[str]:
     if found.auroc is not None:
         parts.append(f"AUROC {found.auroc:.2f}")
     if isinstance(found.fit, LabelFit):
-        biases = "with a bias for each label" if found.fit.biases else "with no biases"
-        parts.append(f"fitted temperature {found.fit.temp:.2f}, {biases}")
+        parts.append(f"fitted temperature {found.fit.temp:.2f}")
+        parts.append("a bias for each label" if found.fit.biases else "no biases")
     return parts
 
 

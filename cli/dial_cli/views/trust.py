@@ -17,8 +17,8 @@ _NAMED = 5
 
 
 def verdict(report: "CalibrationReport") -> list[str]:
-    """The conclusion, then how the claims compare with the truth, then advice and warnings."""
-    return [_conclusion(report), _claims(report), *_advice(report), *_warnings(report)]
+    """The conclusion, then its grounds or advice, how the claims came true, and any warnings."""
+    return [_conclusion(report), *_advice(report), _claims(report), *_warnings(report)]
 
 
 def _conclusion(report: "CalibrationReport") -> str:
@@ -50,8 +50,6 @@ def _claims(report: "CalibrationReport") -> str:
 
 def _advice(report: "CalibrationReport") -> Iterator[str]:
     found = report.assessment
-    if found.tells_nothing:
-        yield "Confidence tells nothing here: surer answers were not clearly more often right."
     if found.threshold is not None:
         yield (
             f"That is 95% certain for cases like these {len(found.outcomes):,}. Of the "
@@ -74,6 +72,8 @@ def _advice(report: "CalibrationReport") -> Iterator[str]:
 
 
 def _warnings(report: "CalibrationReport") -> Iterator[str]:
+    if report.assessment.tells_nothing:
+        yield "Confidence tells nothing here: surer answers were not clearly more often right."
     if report.rows_tried > 1:
         yield (
             f"A sweep picked this setting from {report.rows_tried:,} on these same cases, so the "
