@@ -7,6 +7,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from dial.jobs.cells import shown_as
 from dial.judges.voting import majority
 from dial.request.gold import Gold
 
@@ -37,10 +38,28 @@ NUMBERS = [
     (42, [r"So \boxed{42}, after 3 steps.", "#### 42\nin 3 steps", "Answer: 42\nin 3 steps"], []),
     (3, [], [r"So \boxed{42}, after 3 steps.", "**Final answer:** 42\nin 3 steps"]),
     ("She has 9 * 2 = <<9*2=18>>18 eggs.\n#### 18", ["So 18 dollars."], ["9"]),
+    (
+        18,
+        ["The answer is 18 (9 x 2).", "The answer is 9 x 2 = 18.", "Answer: 18 eggs in 2 days"],
+        [],
+    ),
+    (18, ["20 - 2 -> 18", "<<9*2=18>>18", "Answer: 2 * (4 + 5) = 18", "not 5 but 18"], []),
+    (18, [], ["The answer is 20.\nCheck: 20 - 2 = 18", "**Answer: 20**, from 38 - 18"]),
+    (18, [], ["The answer is 20 since 38 - 20 = 18", "Answer: 18\nNo, the answer is 20."]),
+    (
+        18,
+        [],
+        [r"\boxed{20 - 18}", r"\boxed{18, 19}", r"\boxed{17} or \boxed{18}", "Answer: not 18"],
+    ),
+    (18, [], ["-**18**", "-USD 18", "$18M", "$18bn", "18 dozen", "18 and a half", "2024-03-18"]),
+    (18, [], ["It is 7, not 18.", r"$x \neq 18$", "17 or 18", "12-18", "between 12 and 18"]),
+    (18, [], ["More than 18", "x < 18", "±18"]),
+    ("$18", ["18", "18 USD", "USD 18"], ["€18"]),
+    (0.5, ["50%"], ["0.5%"]),
 ]
 TEXTS = [
     ("B", ["**B**", "(B)", "B)", r"\boxed{B}", "b.", "Answer: B"], ["A", "A or B", "Based"]),
-    ("(B)", ["B", "(B)", "So the answer is (B)."], ["(A)"]),
+    ("(B)", ["B", "(B)", "So the answer is (B).", "(B) pear"], ["(A)", "(B) or (C)"]),
     ("Paris", ['"Paris"', "“Paris.”", "*Paris*"], ["Not Paris", "Paris, Texas"]),
     ("don't", ["don’t"], ["dont"]),
     ("东京", ["东京。"], ["东京都"]),
@@ -79,6 +98,18 @@ def test_an_answer_equals_its_gold_or_not(gold, passing, failing):
 @pytest.mark.parametrize("gold", [None, "", " ", "NaN", float("nan"), "#DIV/0!", "#N/A", [], [""]])
 def test_a_blank_or_an_error_is_no_gold(gold):
     assert Gold.of(gold) is None
+
+
+@pytest.mark.parametrize("shown", ["(20)", "20", "$20.00"])
+def test_a_negative_cell_keeps_its_sign_however_it_is_shown(shown):
+    cell = shown_as(shown, exact="-20", source="-20")
+    assert [Gold.of(cell).matches(text) for text in ("-20", "20")] == [True, False]
+    assert [Gold.of({"n": cell}).matches(f'{{"n": {n}}}') for n in (-20, 20)] == [True, False]
+
+
+def test_a_report_shows_only_the_fields_that_differ():
+    gold = Gold.of({"name": "Ann", "total": 5})
+    assert gold.beside('{"Total": 6, "name": "ann"}') == ("total: 5", "total: 6")
 
 
 def decimal(value, point=".", group=""):

@@ -152,7 +152,10 @@ def test_the_command_keeps_what_only_a_preset_can_say(model_with):
     *_, note, command = done.stdout.splitlines()
     result = shell(f"{command} --format json").json
     assert (result["text"], result["settings"]["top_k"]) == ("b", 0)
-    assert ("--no-think" in command, note) == (True, "To use it: (the sweep's --check is left out)")
+    assert ("--no-think" in command, note) == (
+        True,
+        "To use it: (it leaves out the sweep's --check)",
+    )
 
 
 def test_the_command_for_cases_keeps_their_judges(coin):

@@ -105,6 +105,10 @@ def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:
     if judged:
         rate = f"{tally.passes:,} of {judged:,} passed ({tally.passes / judged:.0%})"
         streams.notice(f"{rate}{judging.judged_by(job.judges)}.")
+    request = job.request
+    compares_whole_text = job.judges.options.gold and not (request.extract or request.constraint)
+    if compares_whole_text and judged and not tally.passes:
+        streams.notice(judging.WHOLE_TEXT)
     if calibration := job.request.calibration:
         streams.notice_once(trust.of_batch(tally, calibration))
     if (complaint := job.judges.complaint) and not tally.passes:
@@ -114,7 +118,7 @@ def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:
     if tally.cut_short:
         streams.notice(
             f"{amounts.count(tally.cut_short, 'answer')} hit a limit and may be unfinished; "
-            '"finish" marks them. -n raises the token limit.'
+            '"finish" marks them. For longer ones, run it afresh with a higher -n.'
         )
     failures = {
         'could not run (see "error")': tally.errors,

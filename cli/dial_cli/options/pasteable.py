@@ -57,7 +57,7 @@ class Pasteable:
         else:
             command, needs_input = self._generate(words, plan, row)
             left_out += [flag for flag in job[::2] if flag != "--template"]
-        note = f"(the sweep's {', '.join(left_out)} is left out)" if left_out else ""
+        note = f"(it leaves out the sweep's {', '.join(left_out)})" if left_out else ""
         how = ", pipe the same input into" if needs_input else ""
         return f"To use it{how}: {note}".rstrip() + f"\n  {command}"
 

@@ -8,3 +8,9 @@ def judged_by(judges: Judges) -> str:
     """What follows a pass rate that rests on a model's opinion. It is empty for any other."""
     model = judges.options.judge_model
     return f", as judged by {one_line(str(model))}" if model else ""
+
+
+WHOLE_TEXT = (
+    "--gold compares the whole text with a right answer that is no number. Ask the model for the "
+    "answer alone, or pick it out of a sentence with --extract."
+)

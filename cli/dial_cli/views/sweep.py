@@ -108,7 +108,7 @@ def _failures(report: SweepReport, width: int) -> Iterator[str | Table]:
         return
     columns = {"passed": [Text(f"{miss.passed}/{miss.samples}") for miss in misses]}
     if any(miss.case.gold for miss in misses):
-        columns["right"] = [one_line(m.case.gold.short if m.case.gold else "") for m in misses]
+        columns["right"] = [one_line(miss.right) for miss in misses]
     columns["said instead"] = [one_line(miss.answer) for miss in misses]
     table = grid()
     table.add_column("the best fails on" if report.best else "hardest", ratio=1, no_wrap=True)

@@ -42,8 +42,13 @@ def _conclusion(report: "CalibrationReport") -> str:
 
 def _claims(report: "CalibrationReport") -> str:
     before, after = report.assessment.before, report.assessment.after
+    claim = f"claimed {before.claimed:.0%}"
+    if not report.request.labels and report.request.vote == 1:
+        claim = (
+            f"gave its exact words a likelihood of {amounts.percent(before.claimed)} on average,"
+        )
     return (
-        f"The model claimed {before.claimed:.0%} and was right {before.accuracy:.0%} of the time. "
+        f"The model {claim} and was right {before.accuracy:.0%} of the time. "
         f"After the fit, it claims {after.claimed:.0%} and is right {after.accuracy:.0%}."
     )
 
@@ -59,7 +64,8 @@ def _advice(report: "CalibrationReport") -> Iterator[str]:
         return
     cures = []
     if found.cases_needed:
-        cures.append(f"about {found.cases_needed - len(found.outcomes):,} more cases")
+        more = math.ceil((found.cases_needed - len(found.outcomes)) / 10) * 10
+        cures.append(f"about {more:,} more cases")
     if found.reachable_error:
         cures.append(f"--max-error {found.reachable_error:g}")
     if cures:

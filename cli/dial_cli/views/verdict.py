@@ -64,10 +64,7 @@ def _winner(report: SweepReport, name: Namer) -> Iterator[Text]:
         )
         has_text = any(case.gold and case.gold.is_text for case in report.plan.cases)
         if has_text and not report.plan.grid.options.extract:
-            yield Text(
-                "--gold compares the whole text with the right answer. Ask the model for the "
-                "answer alone, or pick it out of a sentence with --extract."
-            )
+            yield Text(judging.WHOLE_TEXT)
         return
     scope = f" on these {prompts:,} prompts" if prompts > 1 else ""
     yield Text(f"Best: {name(best)}, which {sweep_rows.result(report, best)}{scope}{judge}.", BOLD)

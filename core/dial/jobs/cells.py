@@ -1,5 +1,6 @@
 """A table's cells: the text that a person sees, and the value behind it."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime, time
 from decimal import Decimal
@@ -20,6 +21,8 @@ class Shown(str):
 
 def shown_as(text: str, exact: str, source: str) -> str:
     """Make a cell that shows `text`. It is a plain string if there is nothing else to know."""
+    if exact.startswith("-") and not re.search(r"[-−(]|[CD]R", text) and re.search("[1-9]", text):
+        text = f"-{text}"  # a format may show a negative number by its colour alone
     if text == exact == source:
         return text
     cell = Shown(text)

@@ -7,7 +7,7 @@ from typing import Any
 
 from dial import jsonio
 from dial.errors import InputError
-from dial.request.numbers import Number, last_number
+from dial.request.numbers import Number, last_number, stated_number
 
 _MARKS = re.compile(
     r"""\\boxed\s*\{(?P<boxed>(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}
@@ -21,6 +21,13 @@ _CLOSING_SENTENCE = re.compile(
     r"(?:^|[.!?]\s)(?:(?:so|thus|therefore),? )?the (?:final |correct )?answer is:? ([^\n]+)\Z",
     re.IGNORECASE | re.MULTILINE,
 )
+_STATED_NUMBER = re.compile(
+    r"\bthe (?:final |correct )?answer is:?[ *]*(?P<line>[^\w\n]{0,4}\d[^\n]*)", re.IGNORECASE
+)
+_END_OF_CLAUSE = re.compile(
+    r"[,;.]\s+[^\W\d]|(?<=\s)\((?![^()]*\)\s*[-+*/x×=])|\b(?:because|since)\b", re.IGNORECASE
+)
+_OPTION = re.compile(r"\(?([a-z])\) (?!.*\b[a-z]\))")
 _QUOTES = str.maketrans("‘’ʼ“”„«»「」『』", "'''" + '"' * 9)
 _FINAL_MARKS = ".!?。！？．… "
 _WRAPPED = re.compile(
@@ -38,17 +45,21 @@ def marked(text: str) -> str | None:
 
 
 def number_of(text: str) -> Number | None:
-    """The number that a text gives as its answer: the marked one, or else the last."""
-    answer = marked(text)
-    if answer is None:
+    """The number that a text gives as its answer: the last that it marks or states, or its last."""
+    claims = [*_MARKS.finditer(text), *_STATED_NUMBER.finditer(text)]
+    if not claims:
         return last_number(text)
-    outside_brackets = re.sub(r"(?<=\s)\([^()]*\)\W*$", "", answer)  # as in "42 (after 3 steps)"
-    if any(map(str.isdigit, outside_brackets)):
-        answer = outside_brackets
+    *earlier, last = sorted(claims, key=re.Match.start)
+    if earlier and re.fullmatch(r"\W*or\W*", text[earlier[-1].end() : last.start()]):
+        return None
+    answer = last[last.lastgroup or 0]
+    for clause in (_END_OF_CLAUSE.split(answer, maxsplit=1)[0], answer):
+        if any(map(str.isnumeric, clause)):
+            return stated_number(clause)
     is_short = len(answer.split()) <= 2
     number = last_number(answer, is_marked=is_short)
     if number is None and not is_short:  # as after "Answer: Let us work it out."
-        return last_number(text[text.rindex(answer) :])
+        return last_number(text[last.start() :])
     return number
 
 
@@ -58,6 +69,12 @@ def text_of(text: str) -> str:
     if answer is None and (closing := _CLOSING_SENTENCE.search(text.strip())):
         answer = closing[1]
     return normal_text(text if answer is None else answer)
+
+
+def option_of(text: str) -> str | None:
+    """The letter of an answer such as "(B) apple", if it names no other option."""
+    option = _OPTION.match(text_of(text))
+    return option and option[1]
 
 
 def normal_text(text: str) -> str:

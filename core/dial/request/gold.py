@@ -45,10 +45,7 @@ class Gold:
             accepted = list(map(_expected, items))
             first = items[0] if isinstance(items[0], str) else jsonio.dumps(items[0])
             return Gold(text, text, (*accepted, list(accepted)), first)
-        accepted = [_expected(value)]
-        if exact := getattr(value, "exact", None):  # a cell may show fewer digits than it holds
-            accepted.append(_expected(exact))
-        return Gold(text, answers.marked(text) or text, tuple(accepted))
+        return Gold(text, answers.marked(text) or text, _readings(value))
 
     @property
     def is_number(self) -> bool:
@@ -82,16 +79,43 @@ class Gold:
             return {}
         return dict(_fields_matching(answers.json_of(text or ""), expected))
 
-    def found_in(self, text: str) -> str:
-        """What a report shows as a text's answer: the number that was read, if one is due."""
+    def beside(self, text: str) -> tuple[str, str]:
+        """What a report shows of the right answer and of a wrong text: the parts that differ."""
+        right, said = answers.json_of(self.text), answers.json_of(text)
+        wrong = [name for name, passed in self.fields_matching(text).items() if not passed]
+        if wrong and isinstance(right, dict) and isinstance(said, dict):
+            names = [name for name in right if any(_is_within(each, name) for each in wrong)]
+            return _listed(names, right), _listed(names, said)
         number = answers.number_of(text) if self.is_number else None
-        return text if number is None else number.as_written
+        return self.short, text if number is None else number.as_written
+
+
+def _is_within(path: str, name: str) -> bool:
+    return path == name or path.startswith(f"{name}.")
+
+
+def _listed(names: list[str], fields: dict[str, Any]) -> str:
+    return ", ".join(f"{name}: {jsonio.dumps(value_of(name, fields))}" for name in names)
 
 
 def is_missing(value: object) -> bool:
     if isinstance(value, str):
         return _NO_GOLD.fullmatch(value) is not None
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _readings(value: object) -> tuple[Expected, ...]:
+    """What a gold stands for. A workbook's cell stands for what it shows and what it stores."""
+    readings = [_stored_if_negative(value)]
+    if hasattr(value, "exact"):
+        readings.append(value.exact)
+    return tuple(map(_expected, readings))
+
+
+def _stored_if_negative(value: object) -> object:
+    """A cell's stored value in place of an accountant's (20), which would be read as 20."""
+    exact = getattr(value, "exact", "")
+    return exact if exact.startswith("-") and "(" in str(value) else value
 
 
 def _expected(value: object, depth: int = 0) -> Expected:
@@ -102,7 +126,8 @@ def _expected(value: object, depth: int = 0) -> Expected:
         with suppress(InputError):
             value = jsonio.loads(value, "it")
     if isinstance(value, dict):
-        return {str(name): _expected(part, depth + 1) for name, part in value.items()}
+        stored = {name: _stored_if_negative(part) for name, part in value.items()}
+        return {str(name): _expected(part, depth + 1) for name, part in stored.items()}
     if isinstance(value, list | tuple):
         return [_expected(part, depth + 1) for part in value]
     if value is None:
@@ -117,7 +142,11 @@ def _text_gives(text: str, expected: Expected) -> bool:
     if isinstance(expected, Number):
         return _numbers_agree(answers.number_of(text), expected)
     if isinstance(expected, str):
-        return expected in (answers.text_of(text), answers.normal_text(text))
+        return expected in (
+            answers.text_of(text),
+            answers.normal_text(text),
+            answers.option_of(text),
+        )
     found = answers.json_of(text)
     return found is not None and _value_gives(found, expected)
 
@@ -126,8 +155,10 @@ def _numbers_agree(found: Number | None, expected: Number) -> bool:
     """20% equals 0.2. It also answers the gold 20, as for "what percentage?"."""
     if found is None:
         return False
-    if found.is_percent and not expected.is_percent and found.value * 100 == expected.value:
-        return True
+    if found.currency and expected.currency and found.currency != expected.currency:
+        return False
+    if found.is_percent and not expected.is_percent and abs(expected.value) >= 1:
+        return expected.value in (found.value, found.value * 100)
     return found.value == expected.value
 
 

@@ -1,7 +1,8 @@
 """Reads the last number of a text, in any of the ways that people and models write one.
 
 A wrong answer that passes is worse than a right one that fails. So where the last number is only
-part of something larger, as in `3:30` or `\\sqrt{2}`, the text has no number at all.
+part of something larger, as in `3:30` or `\\sqrt{2}`, or is hedged, as in `not 5` or `4 or 5`, the
+text has no number at all.
 """
 
 import re
@@ -17,6 +18,7 @@ class Number(NamedTuple):
     value: Fraction
     is_percent: bool = False
     """Whether it was written with a percent sign. The value of 20% is 1/5."""
+    currency: str | None = None
 
     @property
     def as_written(self) -> str:
@@ -36,6 +38,10 @@ _OPAQUE = "\ue000"  # stands for mathematics that is no plain number
 _GROUP = r"\{(?:[^{}]|\{[^{}]*\})*\}"
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _REWRITES = [
+    (r"(?<!\d)\*\*|\*\*(?!\d)", ""),  # emphasis, which may stand between a sign and its digits
+    (r"\bUSD ?", "$"),
+    (r"\bEUR ?", "€"),
+    (r"\bGBP ?", "£"),
     (r"\\(?:text|textbf|mathrm|mathbf|mbox)\{([^{}]*)\}", r"\1"),
     (r"\\([$%])", r"\1"),
     (r"\{,\}|,\\!", ","),
@@ -45,7 +51,9 @@ _REWRITES = [
     (r"\\[dt]?frac\s*(?:\{\s*(-?\d+)\s*\}|(\d))\s*(?:\{\s*(\d+)\s*\}|(\d))", r" \1\2/\3\4"),
     (r"(?<=-) (?=\d+/)", ""),  # the space that the rule above put after a sign
     (rf"\\[dt]?frac\s*{_GROUP}\s*{_GROUP}|(?:\\sqrt|√)\s*(?:{_GROUP}|\(?[\d.]+\)?)", _OPAQUE),
-    (r"\d[\d.]* ?(?:\\pi\b|π)", _OPAQUE),
+    (r"(?<![\d.])\d[\d.]* ?(?:\\pi\b|π|dozen\b|and a (?:half|quarter)\b)", _OPAQUE),
+    (r"(?<=[$€£¥₹])([\d.,]+)(?: ?M|m)\b", r"\1 million"),
+    (r"(?<=[$€£¥₹])([\d.,]+) ?B\b|(?<=\d) ?bn\b", r"\1 billion"),
     (r"\^\s*(?:\{\s*(-?\d+)\s*\}|\((-?\d+)\))", r"^\1\2"),
     (r"(?<=[^\W\d])\^-?\d+|(?<=\d) ?(?:[kcm]?m|ft|in)[23]\b", ""),  # the power of a unit
 ]
@@ -60,10 +68,10 @@ _DIGITS = r"""
 _SCALES = {"k": 10**3, **number_words.SCALES}
 _NUMBER = re.compile(
     rf"""
-    (?P<opaque> {_OPAQUE} | \d+(?::\d+)+ | \d+(?:/\d+){{2,}} | (?<=[^\W\d]/)\d+
+    (?P<opaque> {_OPAQUE} | \d+(?::\d+)+ | \d+(?:/\d+){{2,}} | \d{{4}}-\d\d-\d\d | (?<=[^\W\d]/)\d+
         | (?<![\d.])\d+\.\d{{1,2}}(?:\.\d+)+ )
     | (?P<minus> (?<![\w)%-])- | (?<![\d)]\ )\b(?:minus|negative)\ )?
-      [$€£¥₹]? (?P<inner_minus> (?<=[$€£¥₹])- )?
+      (?P<currency>[$€£¥₹])? (?P<inner_minus> (?<=[$€£¥₹])- )?
       (?: (?:(?P<whole>\d+)\ +)?(?P<top>\d+)/(?P<bottom>\d+)(?![.,]?\d)
         | (?P<digits>{_DIGITS})
           (?: \ ?/\ ?(?P<divisor>{_DIGITS})
@@ -76,16 +84,51 @@ _NUMBER = re.compile(
       )?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_HEDGE = re.compile(
+    r"""(?: \bnot | n['’]t(?:\ be)? | \b(?:more|less|fewer|greater)\ than | \bat\ (?:least|most)
+          | [≠≤≥±] | [!<>]= | \\(?:neq?|[lg]eq?|pm) | (?<=\w)\ ?[<>]
+          | \d\W{0,3}\ or | \bbetween\W+\d[\d.,]*\W*\ and
+        ) [ $]*\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_ONLY_JOINS = re.compile(r"(?:\W|\b(?:or|and|to|x|times|plus|minus|div)\b)*", re.IGNORECASE)
 _LONGEST = 200  # characters of a number, and its largest exponent
+_CONTEXT = 40  # characters before a number in which a hedge is looked for
 
 
 def last_number(text: str, is_marked: bool = False) -> Number | None:
     """The last number in a text. One in words counts only if the text has no digits."""
     matches = list(_NUMBER.finditer(_plain(text)))
-    if matches:
-        return _value(matches[-1])
-    value = number_words.last_in(text, lone_one=is_marked)
-    return None if value is None else Number(Fraction(value))
+    if not matches:
+        value = number_words.last_in(text, lone_one=is_marked)
+        return None if value is None else Number(Fraction(value))
+    if len(matches) > 1 and _is_range(*matches[-2:]):
+        return None
+    return _unhedged(matches[-1])
+
+
+def stated_number(clause: str) -> Number | None:
+    """The number that a clause gives as an answer: its first, as in "9 eggs in 2 days".
+
+    After an equals sign, it is the first there. An open sum or a list gives none.
+    """
+    plain = re.split(r"(?<![!<>])=", _plain(clause))[-1]
+    first, second, *_ = [*_NUMBER.finditer(plain), None, None]
+    if not first or (second and _ONLY_JOINS.fullmatch(plain[first.end() : second.start()])):
+        return None
+    return _unhedged(first)
+
+
+def _unhedged(match: re.Match[str]) -> Number | None:
+    before = match.string[max(0, match.start() - _CONTEXT) : match.start()]
+    return None if _HEDGE.search(before) else _value(match)
+
+
+def _is_range(first: re.Match[str], second: re.Match[str]) -> bool:
+    """Whether two numbers are a range, as 12-18 is. 7-4 is not."""
+    low, high = _value(first), _value(second)
+    is_joined = first.string[first.end() : second.start()] == "-"
+    return bool(is_joined and low and high and low.value < high.value)
 
 
 def only_number(text: str) -> Number | None:
@@ -118,7 +161,9 @@ def _value(match: re.Match[str]) -> Number | None:
         value *= _SCALES[match["scale"].strip().lower()]
     if match["minus"] or match["inner_minus"]:
         value = -value
-    return Number(value / 100, True) if match["percent"] else Number(value)
+    if match["percent"]:
+        return Number(value / 100, is_percent=True)
+    return Number(value, currency=match["currency"])
 
 
 def _magnitude(match: re.Match[str]) -> Fraction:

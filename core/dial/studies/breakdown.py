@@ -97,7 +97,7 @@ def _few_golds(cases: Sequence[Case]) -> list[str]:
     golds = [case.gold for case in cases if case.gold]
     if not all(gold.is_plain for gold in golds):
         return []
-    labels = {gold.accepted[0]: gold.short for gold in reversed(golds)}
+    labels = {str(gold.accepted[0]): gold.short for gold in reversed(golds)}
     return sorted(labels.values()) if 1 < len(labels) <= min(_MAX_LABELS, len(cases) - 1) else []
 
 

@@ -39,7 +39,12 @@ class Miss:
         """What it said, as a report shows it: of a long text, the part that was graded."""
         if self.is_truncated:
             return f"(truncated) {self.said}"
-        return self.case.gold.found_in(self.said) if self.case.gold else self.said
+        return self.case.gold.beside(self.said)[1] if self.case.gold else self.said
+
+    @property
+    def right(self) -> str:
+        """The right answer, as a report shows it: of JSON, the fields that were missed."""
+        return self.case.gold.beside(self.said)[0] if self.case.gold else ""
 
     def to_json(self) -> Json:
         return {"id": self.case.id, "passed": self.passed, "samples": self.samples}
