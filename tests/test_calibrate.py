@@ -6,6 +6,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from dial import InputError, Model, Preset, Sampler
@@ -188,6 +189,19 @@ def test_a_batch_sums_up_what_is_flagged(desk):
     assert "0 of 120 unflagged answers failed" in done.stderr
     assert "far from" not in done.stderr
     assert "far from" in dial("batch", "-", "--preset", "desk.toml", stdin="x\n" * 30).stderr
+
+
+def test_a_workbook_tints_the_flagged_rows_and_says_why(desk):
+    assert dial("batch", "-", "--preset", "desk.toml", "-o", "o.xlsx", stdin="l\nx\n?\n").code == 0
+    sheet = openpyxl.load_workbook("o.xlsx").active
+    header, *rows = sheet.iter_rows()
+    assert [row[0].fill.fill_type for row in rows] == [None, "solid", "solid"]
+    assert [str(row[-1].value)[:6] for row in rows] == ["None", "confid", "unlike"]
+    seed = next(cell for cell in header if cell.value == "seed")
+    assert any(
+        each.hidden and each.min <= seed.column <= each.max
+        for each in sheet.column_dimensions.values()
+    )
 
 
 def test_a_resumed_batch_refuses_a_new_calibration(desk, labelled):

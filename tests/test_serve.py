@@ -424,6 +424,7 @@ def test_a_calibrated_preset_answers_with_a_confidence_unless_a_client_changes_i
         system = [{"role": "system", "content": "Be brief."}]
         for changed in (server.chat(asked, temperature=1), server.chat(system + asked)):
             assert (changed.confidence, changed.review) == (None, True)
+        assert changed.review_reason.endswith("system")
         assert dial("generate", "l", "--preset", preset, "--format", "json").json["served"]
         assert dial("generate", "l", "--preset", preset).stdout == "loans\n"
     with serving(path, "--preset", preset, "-n", 9) as server:

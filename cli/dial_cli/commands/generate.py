@@ -91,7 +91,7 @@ def generate(
     if view and display.is_live and display.on_screen:
         reports.draw(view, lambda run, _: run.afterword())
     if calibration and (result.review or display.on_screen):
-        streams.notice(trust.of_answer(result, calibration))
+        streams.notice(trust.of_answer(result))
     if result.review:
         raise typer.Exit(3)
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from dial import defaults
-from dial.calibration.calibration import VOID
+from dial.calibration.calibration import Calibration
 from dial.request import calibrated
 from dial.request.request import Request, merge
 from dial.serving import access
@@ -99,7 +99,9 @@ def serve(
         base.check_examples_fit(engine)
         why_void = _why_void(base, given.calibration_changes(base, engine.loading))
         if why_void:
-            base = base.but(calibration=VOID)
+            base = base.but(
+                calibration=Calibration.void("the server's settings void its calibration")
+            )
         from dial.serving import local, web
         from dial.serving.worker import Worker
 
@@ -118,6 +120,8 @@ def serve(
         streams.notice(f"unless a request says otherwise: {knobs.settings(base.sampler)} · {limit}")
         if why_void:
             streams.complain(f"every answer is flagged: the calibration does not hold {why_void}.")
+        elif base.calibration:
+            streams.notice("answers have a confidence, unless a request changes any setting.")
         display = Display(live=live, candidates=candidates, quiet=quiet)
         watch_requests(worker.work(display.table_size), display)
 

@@ -17,7 +17,7 @@ from dial_cli.views.plots import Plot, Point, Series
 from dial_cli.views.spelling import one_line
 
 _FEWEST = 5  # a point that stands for fewer cases than this is only noise
-UNSEEN = "Each figure after the fit comes from cases that the fit did not see."
+UNSEEN = "Each corrected figure comes from cases that the correction was not fitted to."
 
 
 def calibration_view(report: CalibrationReport, width: int) -> Group:
@@ -61,7 +61,7 @@ def _claimed_against_true(found: Assessment) -> Plot:
     series = [
         Series("where a true claim would lie", "·", DIM, [(0, 0), (1, 1)], is_line=True),
         Series("the model's own likelihood", "○", PLAIN, _bin_points(found.before)),
-        Series("confidence, after the fit", "●", ACCENT, _bin_points(found.after)),
+        Series("confidence, once corrected", "●", ACCENT, _bin_points(found.after)),
     ]
     return Plot("How often it was right", "what it claimed", 1, series)
 

@@ -41,6 +41,11 @@ def calibration_page(report: CalibrationReport, title: str) -> str:
         plots=calibration.both_plots(report),
         kinds={"·": "guide", "○": "before", "●": "after", "•": "after", "◆": "chosen"},
         figures=calibration.figures(report),
+        task={
+            "system message": report.request.system_message,
+            "template": report.request.template,
+            "labels": ", ".join(report.request.labels),
+        },
         unseen=calibration.UNSEEN,
     )
 

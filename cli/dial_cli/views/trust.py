@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from dial.calibration.calibration import Calibration, is_whole
+from dial.calibration.calibration import Calibration
+from dial.calibration.fits import LabelFit
 from dial.engine.run import Result
 from dial_cli.views import amounts
 from dial_cli.views.spelling import one_line
@@ -47,9 +48,12 @@ def _claims(report: "CalibrationReport") -> str:
         claim = (
             f"gave its exact words a likelihood of {amounts.percent(before.claimed)} on average,"
         )
+    correction = "With its odds corrected"
+    if isinstance(report.assessment.fit, LabelFit) and report.assessment.fit.biases:
+        correction += ", which changes some answers"
     return (
         f"The model {claim} and was right {before.accuracy:.0%} of the time. "
-        f"After the fit, it claims {after.claimed:.0%} and is right {after.accuracy:.0%}."
+        f"{correction}, it claims {after.claimed:.0%} and is right {after.accuracy:.0%}."
     )
 
 
@@ -57,10 +61,12 @@ def _advice(report: "CalibrationReport") -> Iterator[str]:
     found = report.assessment
     if found.threshold is not None:
         yield (
-            f"That is 95% certain for cases like these {len(found.outcomes):,}. Of the "
-            f"{found.kept:,} that went unflagged here, {found.wrong_among_kept:,} "
-            f"{'was' if found.wrong_among_kept == 1 else 'were'} wrong."
+            f"That is 95% certain for cases like these {len(found.outcomes):,}. It has a safety "
+            f"margin: here {found.wrong_among_kept:,} of the {found.kept:,} unflagged were wrong."
         )
+        if looser := found.looser:
+            rate, coverage = looser
+            yield f"More cases would narrow it, or --max-error {rate:g} would keep {coverage:.0%}."
         return
     cures = []
     if found.cases_needed:
@@ -95,21 +101,13 @@ def _warnings(report: "CalibrationReport") -> Iterator[str]:
         )
 
 
-def of_answer(result: Result, calibration: Calibration) -> str:
+def of_answer(result: Result) -> str:
     """Say how far one answer can be trusted, and why it is flagged if it is."""
     confidence = f"confidence {amounts.percent(min(result.confidence or 0, 0.999))}"
     if not result.review:
         return f"{confidence}, so it can go unchecked."
-    if not is_whole(result):
-        reason = "it is unfinished"
-    elif calibration.threshold is None:
-        reason = f"{confidence}, and this calibration flags every answer"
-    elif (result.confidence or 0) < calibration.threshold:
-        reason = f"{confidence}, where {amounts.percent(calibration.threshold)} is needed"
-    else:
-        reason = "the prompt is unlike the cases that were calibrated"
     runner_up = f" The runner-up is {one_line(result.runner_up)}." if result.runner_up else ""
-    return f"check this answer: {reason}.{runner_up}"
+    return f"check this answer ({confidence}): {result.review_reason}.{runner_up}"
 
 
 def of_batch(tally: "Tally", calibration: Calibration) -> Iterator[str]:

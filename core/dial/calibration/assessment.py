@@ -17,6 +17,7 @@ from dial.engine.run import Result
 _FOLDS = 5
 _MORE_CASES = (1.25, 1.5, 2, 3, 5, 10, 20)
 _LOOSER_RATES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+_CLEARLY_MORE = 0.1
 _FEW = 10  # with fewer right or wrong answers, nothing is said of how well they are told apart
 
 
@@ -101,9 +102,17 @@ class Assessment:
     @property
     def reachable_error(self) -> float | None:
         """If there is no threshold: the strictest round rate that these cases do support."""
-        for rate in _LOOSER_RATES if self._lowest is None else ():
-            if rate > self.max_error and self.ranking.lowest_safe(rate, self.risk) is not None:
-                return rate
+        return self.looser[0] if self.looser and self._lowest is None else None
+
+    @cached_property
+    def looser(self) -> tuple[float, float] | None:
+        """The strictest round rate that would keep clearly more answers, and the share it keeps."""
+        for rate in _LOOSER_RATES:
+            lowest = self.ranking.lowest_safe(rate, self.risk)
+            if rate > self.max_error and lowest is not None:
+                coverage = int(self.ranking.kept[lowest]) / len(self.outcomes)
+                if coverage > self.coverage + _CLEARLY_MORE:
+                    return rate, coverage
         return None
 
     def calibration(self) -> Calibration:

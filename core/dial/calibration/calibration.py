@@ -16,7 +16,7 @@ _LEAST_LOG_LIKELIHOOD = -1e4
 @dataclass(frozen=True)
 class Calibration:
     fit: LabelFit | Curve | None
-    """None only in `VOID`."""
+    """None only if it is `void`."""
     threshold: float | None = None
     """An answer with less confidence is flagged for review. With None, every answer is."""
     max_error: float = 0
@@ -29,11 +29,17 @@ class Calibration:
     """The request fields that the measured cases set for themselves, as later ones then may."""
     digests: Mapping[str, str] = field(default_factory=dict)
     """A digest of each thing that it was measured with."""
+    why_void: str | None = None
+
+    @staticmethod
+    def void(reason: str) -> "Calibration":
+        """Stand in for one that does not hold: give no confidence, and flag every answer."""
+        return Calibration(fit=None, why_void=reason)
 
     def applied(self, result: Result) -> Result:
         """The result with its confidence. Under a `LabelFit`, its label may change too."""
         if self.fit is None:
-            return replace(result, review=True)
+            return replace(result, review=True, review_reason=self.why_void)
         runner_up = None
         if isinstance(self.fit, Curve):
             log = log_likelihood(result)
@@ -49,10 +55,23 @@ class Calibration:
             result = replace(result, text=label, likelihood=result.choices[label])
         else:  # it stopped while it was still reasoning
             confidence = 0.0
-        is_sure = self.threshold is not None and confidence >= self.threshold
-        is_familiar = result.choices_mass is None or result.choices_mass >= self.least_mass
-        review = not (is_sure and is_familiar and is_whole(result))
-        return replace(result, confidence=confidence, review=review, runner_up=runner_up)
+        reason = self._why_flagged(result, confidence)
+        return replace(
+            result,
+            confidence=confidence,
+            review=bool(reason),
+            review_reason=reason,
+            runner_up=runner_up,
+        )
+
+    def _why_flagged(self, result: Result, confidence: float) -> str | None:
+        if not is_whole(result):
+            return "the answer is unfinished"
+        if result.choices_mass is not None and result.choices_mass < self.least_mass:
+            return "unlike the cases that were calibrated, so its confidence means little"
+        if self.threshold is None:
+            return "this calibration flags every answer"
+        return f"confidence under {self.threshold:.1%}" if confidence < self.threshold else None
 
     def applied_to_step(self, step: Step) -> Step:
         """The step with its result calibrated, if it has one. A label is always one last step."""
@@ -77,10 +96,6 @@ class Calibration:
         body = asdict(self)
         body |= body.pop("fit")
         return {name: value for name, value in body.items() if value is not None}
-
-
-VOID = Calibration(fit=None)
-"""Stands in for a calibration that does not hold. It gives no confidence, and flags everything."""
 
 
 def log_likelihood(result: Result) -> float:

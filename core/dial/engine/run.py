@@ -14,6 +14,7 @@ from dial.text.prompt import Prompt
 from dial.version import __version__
 
 Finish = Literal["end", "stop", "length", "context"]
+CALIBRATED_FIELDS = ("confidence", "review", "runner_up", "review_reason")
 TAIL = 0.001
 """A token that the model thought less likely than this comes from the tail."""
 
@@ -119,6 +120,7 @@ class Result:
     """The chance that it is right, going by a calibration."""
     review: bool | None = None
     """Under a calibration, whether a person should check it."""
+    review_reason: str | None = None
     runner_up: str | None = None
 
     def __post_init__(self) -> None:
@@ -134,8 +136,9 @@ class Result:
         """What a calibration says of it, as JSON. It is empty if there is none."""
         if self.review is None:
             return {}
-        runner_up = {"runner_up": self.runner_up} if self.runner_up else {}
-        return {"confidence": self.confidence, "review": self.review, **runner_up}
+        extras = {"runner_up": self.runner_up, "review_reason": self.review_reason}
+        extras = {name: value for name, value in extras.items() if value}
+        return {"confidence": self.confidence, "review": self.review, **extras}
 
     def to_json(self) -> Json:
         extras = {

@@ -164,9 +164,11 @@ class WorkbookFormat(Format):
         table = self._table
         kinds = [workbook.Kind.UNTYPED if table.is_from_table else workbook.Kind.TYPED]
         kinds *= len(table.inputs)
-        for column in table.results:
-            is_share = column.key == "confidence" and not column.in_answer
-            kinds.append(workbook.Kind.PERCENTAGE if is_share else workbook.Kind.TYPED)
+        keys = [None if column.in_answer else column.key for column in table.results]
+        special = {"confidence": workbook.Kind.PERCENTAGE}
+        if "review" in keys:  # it is for people, and these would push the flag off their screen
+            special |= dict.fromkeys(("finish", "seed", "choices"), workbook.Kind.HIDDEN)
+        kinds += [special.get(key or "", workbook.Kind.TYPED) for key in keys]
         with tempfile.TemporaryDirectory(prefix="dial-") as folder:
             draft = Path(folder, "draft.xlsx")
             with files.naming_errors(draft):

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from dial import files
+from dial.engine.run import CALIBRATED_FIELDS
 from dial.errors import InputError
 from dial.jobs import sheets
 from dial.jobs.batch import Batch
@@ -48,9 +49,7 @@ def _result_keys(job: Batch, engine: Engine, inputs: Sequence[str]) -> list[str]
     if request.labels:
         keys.append("choices")
     if request.calibration:
-        keys += ["confidence", "review"]
-    if request.calibration and request.labels:
-        keys.append("runner_up")
+        keys += [key for key in CALIBRATED_FIELDS if key != "runner_up" or request.labels]
     if not request.raw and engine.prompter.will_reason(request.think):
         keys.append("reasoning")
     return keys

@@ -39,6 +39,8 @@ class Kind(Enum):
     UNTYPED = auto()
     """All were read as text. They become numbers or booleans if every one would look the same."""
     PERCENTAGE = auto()
+    HIDDEN = auto()
+    """As TYPED, in a column that is folded away."""
 
 
 class Row(NamedTuple):
@@ -162,7 +164,10 @@ class _SheetWriter:
         sheet = self._book.add_worksheet(title)
         names = [name for column in self._columns for name in column.names]
         for index, name in enumerate(names):
-            sheet.set_column(index, index, self._owners[index].width)
+            column = self._owners[index]
+            sheet.set_column(
+                index, index, column.width, None, {"hidden": column.kind is Kind.HIDDEN}
+            )
             if sheet.write_string(0, index, name, self._heading):
                 raise InputError(f"the name of column {index + 1} is too long for a workbook.")
         number = 0
@@ -183,7 +188,8 @@ class _SheetWriter:
             style = self._style(_number_format(cell, column.kind), row.is_tinted)
             if isinstance(cell, str):
                 sheet.write_string(number, index, cell, style)  # `write` would look for formulas
-                lines = max(lines, _wrapped_lines(cell, column.width))
+                if column.kind is not Kind.HIDDEN:
+                    lines = max(lines, _wrapped_lines(cell, column.width))
             else:
                 sheet.write(number, index, cell, style)
         if lines > 1:  # not every program fits a row to its text

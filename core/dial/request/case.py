@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from dial.engine.run import CALIBRATED_FIELDS
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.request import filling
@@ -14,7 +15,6 @@ from dial.sampling.seeds import derive_seed
 
 _RESULT_FIELDS = """error text finish seed model version settings prompt_tokens tokens seconds raw
     reasoning complete choices choices_mass passed judged_by votes""".split()  # noqa: SIM905
-_CALIBRATED_FIELDS = ("likelihood", "confidence", "review", "runner_up")
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class Case:
 def check_keep(keep: Collection[str], is_calibrated: bool = False) -> None:
     """Refuse to keep a field under a name that a result has."""
     names = ["input_text" if name == "text" else name for name in set(keep)]
-    taken = [*_RESULT_FIELDS, *(_CALIBRATED_FIELDS if is_calibrated else ())]
+    taken = [*_RESULT_FIELDS, *(CALIBRATED_FIELDS if is_calibrated else ())]
     for name in names:
         if name in taken or names.count(name) > 1:
             raise InputError(f"`keep` {name} would overwrite a field of the result; rename it.")

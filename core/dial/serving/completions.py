@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dial import defaults, files
-from dial.calibration.calibration import VOID
+from dial.calibration.calibration import Calibration
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.request import calibrated
@@ -65,7 +65,7 @@ def read(body: object, chat: bool, base: Request) -> CompletionRequest:
     base = base.but(seed=fresh_seed())
     if not chat:
         if base.calibration and (base.system or base.think):
-            base = base.but(calibration=VOID)
+            base = base.but(calibration=Calibration.void("it was calibrated as a chat"))
         base = base.without("system", "think")
     requests = [_request(case, base) for case in Reader([base], strict=True).from_all(cases)]
     usage = _pop_bool(options, "include_usage")
@@ -75,7 +75,11 @@ def read(body: object, chat: bool, base: Request) -> CompletionRequest:
 def _request(case: Case, base: Request) -> Request:
     """The whole request. If the client changed what was calibrated, its answer is flagged."""
     request = case.merged(base)
-    return request.but(calibration=VOID) if calibrated.changes_by(case, base) else request
+    changed = calibrated.changes_by(case, base)
+    if not changed:
+        return request
+    reason = f"the request changes what was calibrated: {', '.join(changed)}"
+    return request.but(calibration=Calibration.void(reason))
 
 
 def _each_prompt(fields: Json) -> list[Json]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dial import jsonio
 from dial.engine.loading import LoadOptions
-from dial.engine.run import Result, Run
+from dial.engine.run import CALIBRATED_FIELDS, Result, Run
 from dial.jobs import sheets
 from dial.jobs.resumable import ResumableOutput, seal
 from dial.jsonio import Json
@@ -20,7 +20,7 @@ from dial.studies.samples import Place, Sample
 
 _VERSION = 2
 _COLUMNS = ("id", "model", "system", "settings", "seed", "text", "finish", "passed")
-_NOT_STORED = ("sampler", "model", "seed", "likelihood", "confidence", "review", "runner_up")
+_NOT_STORED = ("sampler", "model", "seed", "likelihood", *CALIBRATED_FIELDS)
 _STORED = [each.name for each in fields(Result) if each.name not in _NOT_STORED]
 
 
