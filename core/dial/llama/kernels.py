@@ -23,6 +23,8 @@ class DeviceProfile:
     """The most tokens in a decode, other than a lone prompt's blocks."""
     sequences: int
     """The most sequences in a context."""
+    turn_rows: int = BLOCK
+    """The most tokens in one of a server's decodes, which a new request has to wait for."""
 
     def cost(self, rows: int) -> float:
         return next(cost for most, cost in self.costs.items() if most >= rows)
@@ -47,4 +49,5 @@ GPU = DeviceProfile(
     width=127,
     rows=MAX_ROWS,
     sequences=256,  # llama.cpp's limit
+    turn_rows=MAX_ROWS,
 )
