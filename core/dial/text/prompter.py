@@ -1,6 +1,7 @@
 """Text or messages in, a prompt's tokens out."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -59,7 +60,9 @@ class Prompter:
         if self._template and not raw:
             if self._packaging.system and messages[0]["role"] != "system":
                 messages = [{"role": "system", "content": self._packaging.system}, *messages]
-            prompt = self._chat.prompt(messages, think, prefill or None)
+            chat = copy(self._chat)  # it has state, and a server tokenises on many threads
+            prompt = chat.prompt(messages, think, prefill or None)
+            self._chat = chat
         elif self._packaging.has_template and not raw:
             raise InputError(
                 f"{self._name} has its chat template only in Ollama's own language. Give a Jinja "
