@@ -61,10 +61,14 @@ class LiveScreen:
         try:
             yield
         finally:
-            if self.animated:
-                leave = "\x1b[?1049l" if self._full_screen else ""
-                self._write(f"\r\x1b[J{leave}\x1b[?25h")
-                self._full_screen = False
+            self.erase()
+
+    def erase(self) -> None:
+        """Remove the last frame, so that ordinary lines can be printed."""
+        if self.animated:
+            leave = "\x1b[?1049l" if self._full_screen else ""
+            self._write(f"\r\x1b[J{leave}\x1b[?25h")
+            self._full_screen = False
 
     def _write(self, text: str) -> None:
         self.console.file.write(text)
