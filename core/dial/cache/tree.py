@@ -7,7 +7,7 @@ other, in decodes too small to trigger the fast one.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -28,6 +28,8 @@ _BYTES = 2**29  # a model whose cells are small may have up to four times as man
 
 Chain = list[Prefix]
 """Prefixes to decode in one sequence, each the child of the one before."""
+Chooser = Callable[[list[Chain]], list[Chain]]
+"""Picks the rows of one decode from the chains that could be decoded now."""
 
 
 class PrefixTree:
@@ -50,7 +52,10 @@ class PrefixTree:
         """How many tokens have been decoded in all."""
 
     def prefix_for(self, prompt: Prompt) -> Prefix:
-        """The prefix that is this prompt. One that goes on from the last is found quickly."""
+        """The prefix that is this prompt. One that goes on from the last is found quickly.
+
+        Any thread may call it. At worst, a race makes two equal prefixes, and both are decoded.
+        """
         self._weights.check_open()
         earlier, earlier_end = self._last_prompt
         start = earlier_end if prompt.extends(earlier) else self.root
@@ -88,25 +93,54 @@ class PrefixTree:
         """
         wanted = dict.fromkeys(prefixes)
         while wanted:
-            with self._working() as interrupts:
-                rows = self._decode_some(wanted, later, allowance, interrupts)
-                logits = self._cache.context.logits
-                unread = self._unread = deque(
-                    (prefix, logits(index)) for index, prefix in enumerate(rows) if prefix in wanted
-                )
-            while unread:
-                yield unread.popleft()
+            choose = partial(self._batch, wanted=wanted, allowance=allowance)
+            rows = yield from self._decode_and_yield(wanted, later, self.cells, choose)
             if allowance <= 0:
                 return
             allowance -= len(rows)
             for prefix in rows:
                 wanted.pop(prefix, None)
 
+    def logits_of_one_decode(
+        self, prefixes: Iterable[Prefix], later: Collection[Prefix], cells: int
+    ) -> Iterator[tuple[Prefix, Logits]]:
+        """Do one short decode, and yield those of the prefixes that it reaches, as `logits` does.
+
+        It always gets nearer to the first prefix, and the others share the rows that are left.
+        What `later` needs is kept while the cache holds no more than `cells` tokens.
+        """
+        wanted = dict.fromkeys(prefixes)
+        if wanted:
+            choose = partial(self._short_batch, wanted=wanted)
+            yield from self._decode_and_yield(wanted, later, cells, choose)
+
+    def count_missing(self, prefix: Prefix) -> int:
+        """How many tokens must be decoded to get this prefix's logits."""
+        for ancestor in prefix.parent.lineage():
+            if self._cache.holder(ancestor):
+                return prefix.length - ancestor.length
+        return prefix.length
+
+    def _decode_and_yield(
+        self, wanted: Collection[Prefix], later: Collection[Prefix], cells: int, choose: Chooser
+    ) -> Generator[tuple[Prefix, Logits], None, list[Prefix]]:
+        """Do one decode, yield the wanted logits in it, and return the prefix of each row."""
+        with self._working() as interrupts:
+            rows = self._decode_some(wanted, later, cells, choose, interrupts)
+            logits = self._cache.context.logits
+            unread = self._unread = deque(
+                (prefix, logits(index)) for index, prefix in enumerate(rows) if prefix in wanted
+            )
+        while unread:
+            yield unread.popleft()
+        return rows
+
     def _decode_some(
         self,
         wanted: Collection[Prefix],
         later: Collection[Prefix],
-        allowance: float,
+        cells: int,
+        choose: Chooser,
         interrupts: list[int],
     ) -> list[Prefix]:
         """Do one decode towards `wanted`, and return the prefix of each row."""
@@ -121,9 +155,9 @@ class PrefixTree:
             else:
                 needed = cache.nearest(wanted)
                 useful = cache.useful_to([*wanted, *later])
-                keep = cache.choose_kept(self.cells, needed, useful)
+                keep = cache.choose_kept(cells, needed, useful)
                 cache.make_room(tokens, branches, keep)
-        batch = self._batch(chains, wanted, allowance)
+        batch = choose(chains)
         if not batch:
             return []
         claimed = cache.claim(batch, [*wanted, *later])
@@ -184,10 +218,26 @@ class PrefixTree:
                 return [blocks]
         ready = [chain for chain in chains if not chain[0].is_block or (mixed and allowance > 0)]
         ready.sort(key=lambda chain: chain[0] not in wanted)
-        rows_left = min(self.profile.rows, context.rows)
+        return self._filled(ready, wanted, self.profile.rows)
+
+    def _short_batch(self, chains: list[Chain], wanted: Collection[Prefix]) -> list[Chain]:
+        """Choose a decode of at most `turn_rows` rows, which begins with the first chain."""
+        profile = self.profile
+        first, *others = chains
+        if profile.rows < BLOCK:  # a block must be decoded alone, to meet the right kernel
+            if first[0].is_block:
+                return [first[:1]]
+            others = [chain for chain in others if not chain[0].is_block]
+        others.sort(key=lambda chain: chain[0] not in wanted)
+        return self._filled([first, *others], wanted, min(profile.rows, profile.turn_rows))
+
+    def _filled(self, chains: list[Chain], wanted: Collection[Prefix], most: int) -> list[Chain]:
+        """Take as much of each chain, in order, as fits in a decode of `most` rows."""
+        context = self._cache.context
+        rows_left = min(most, context.rows)
         outputs_left = context.outputs
         batch = []
-        for chain in ready[: self.width]:
+        for chain in chains[: self.width]:
             taken = []
             for prefix in chain:
                 rows = len(prefix.tokens)

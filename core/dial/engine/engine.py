@@ -49,10 +49,14 @@ class Engine:
         )
         self.tree = PrefixTree(weights, vocabulary, self.threads)
 
+    @property
+    def guesses_ahead(self) -> bool:
+        """Whether its schedulers decode speculatively."""
+        return self.loading.guess_ahead and self.weights.suits_guessing
+
     def scheduler(self, candidates: int | None = None, fair: bool = False) -> Scheduler:
-        guess_ahead = self.loading.guess_ahead and self.weights.suits_guessing
         return Scheduler(
-            self.tree, self.info, candidates=candidates, guess_ahead=guess_ahead, fair=fair
+            self.tree, self.info, candidates=candidates, guess_ahead=self.guesses_ahead, fair=fair
         )
 
     def state(self, run: Run) -> RunState:

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 from dial.cache.prefix import Prefix
@@ -13,6 +14,7 @@ from dial.engine.row import LogitsRow
 from dial.engine.run import Failure, Run, Step
 from dial.engine.run_state import RunState
 from dial.errors import DialError, InputError
+from dial.llama.context import Logits
 
 Key = TypeVar("Key")
 _MAX_RUNNING = 4096
@@ -27,6 +29,7 @@ class Scheduler:
     Runs that have written the same so far form a group, which takes one row of a decode.
     Usually the groups that are furthest on go first, since they free their cells soonest. A `fair`
     scheduler, for runs that someone is watching, lets all that the cache can hold take turns.
+    A server's `SharedScheduler` takes the same step, with the turns dealt out by request.
     """
 
     def __init__(
@@ -63,14 +66,23 @@ class Scheduler:
 
         `candidates` gives its tables a size of their own.
         """
+        state = self.prepare(run)
+        state.candidates = self._candidates if candidates is None else candidates
+        self.start(state)
+        return state.number
+
+    def prepare(self, run: Run, info: ModelInfo | None = None) -> RunState:
+        """Check a run, and make its state for `start`. Any thread may call it."""
         start = self._tree.prefix_for(run.prompt)
-        state = RunState(self._info, run, start, next(self._numbers))
+        state = RunState(info or self._info, run, start, next(self._numbers))
         if state.finish or state.room <= 0:
             raise InputError("the run has no room for a token, or what is `written` ends it.")
-        state.candidates = self._candidates if candidates is None else candidates
+        return state
+
+    def start(self, state: RunState) -> None:
+        """Let a prepared run take part from the next step on."""
         self._running[state.number] = state
-        self._groups.setdefault(state.prefix, []).append(state)
-        return state.number
+        self._join_group(state)
 
     def cancel(self, number: int) -> None:
         """Forget a run. It costs nothing more, and yields no further step."""
@@ -86,7 +98,8 @@ class Scheduler:
         for search in self._choosing:
             for prefix in search.wanted:
                 searches[prefix].append(search)
-        rows = self._decode([*searches, *chosen], waiting)
+        decoded = self._decode(chosen, waiting)
+        rows = ((prefix, LogitsRow(logits, self._info.vocabulary)) for prefix, logits in decoded)
         steps = self._sample(rows, searches)
         self._post_process(steps)
         return steps
@@ -94,19 +107,20 @@ class Scheduler:
     def _schedule(self) -> tuple[list[Prefix], list[Prefix]]:
         """The prefixes to decode now, and those that wait."""
         groups = self._groups
+        searched = [prefix for search in self._choosing for prefix in search.wanted]
         if self._fair:
             queue = sorted(groups, key=lambda prefix: min(state.number for state in groups[prefix]))
         else:
             queue = sorted(groups, key=lambda prefix: -groups[prefix][0].position)
         count = self._fitting_beside_searches(queue[: self._tree.width])
         if count == len(queue):
-            return self._with_speculative(queue), []
+            return [*searched, *self._with_speculative(queue)], []
         if self._fair:
             # The groups that the cache can hold take turns, the longest without one first.
             cached = max(count, self._fitting_to_the_end(queue[: self._tree.capacity]))
             turn = {prefix: place for place, prefix in enumerate(groups)}
             queue[:cached] = sorted(queue[:cached], key=turn.__getitem__)
-        return queue[:count], queue[count:]
+        return [*searched, *queue[:count]], queue[count:]
 
     def _fitting_beside_searches(self, queue: list[Prefix]) -> int:
         """How many of these groups the cache can hold, beside those that are at a choice."""
@@ -142,20 +156,23 @@ class Scheduler:
         costs = {count: profile.cost(groups * (count + 1)) for count in counts}
         prefixes: list[Prefix] = []
         for prefix in queue:
-            tokens = self._groups[prefix][0].guess(costs)
+            tokens = self._guess(self._groups[prefix][0], costs)
             prefixes += itertools.accumulate(tokens, Prefix.then, initial=prefix)
         return prefixes
 
+    def _guess(self, state: RunState, costs: Mapping[int, float]) -> Sequence[int]:
+        """Propose a run's speculative tokens."""
+        return state.guess(costs)
+
     def _decode(
         self, chosen: list[Prefix], waiting: list[Prefix]
-    ) -> Iterator[tuple[Prefix, LogitsRow]]:
+    ) -> Iterator[tuple[Prefix, Logits]]:
         """Yield the logits of the chosen prefixes. A long prompt may need several steps first."""
         if self._group_count > 1:
             allowance = _PROMPT_TOKENS_EACH * self._tree.profile.width
         else:
             allowance = _PROMPT_TOKENS_ALONE
-        for prefix, logits in self._tree.logits(chosen, waiting, allowance):
-            yield prefix, LogitsRow(logits, self._info.vocabulary)
+        return self._tree.logits(chosen, waiting, allowance)
 
     def _sample(
         self, rows: Iterable[tuple[Prefix, LogitsRow]], searches: Mapping[Prefix, list[LabelSearch]]
@@ -169,21 +186,29 @@ class Scheduler:
                 if begun := state.label_search(row):
                     self._choosing.setdefault(begun, []).append(state)
                 else:
-                    steps.append(self._advance(state, row))
+                    steps += self._advance(state, row)
         for search in [each for each in self._choosing if not each.wanted]:
             row = search.row()
-            steps += [self._advance(state, row) for state in self._choosing.pop(search)]
+            for state in self._choosing.pop(search):
+                steps += self._advance(state, row)
         return steps
 
-    def _advance(self, state: RunState, row: LogitsRow) -> Step | Failure:
-        """Write one token of a run, and put the run in the group of its new prefix."""
+    def _advance(self, state: RunState, row: LogitsRow) -> list[Step | Failure]:
+        """Write one token of a run, and return the steps to report now."""
+        return [self._regrouped(state, partial(state.step, row, state.candidates))]
+
+    def _regrouped(self, state: RunState, take_step: Callable[[], Step]) -> Step | Failure:
+        """Get a run's step, and put the run in the group of its new prefix."""
         try:
-            step = state.step(row, state.candidates)
+            step = take_step()
         except DialError as error:
             return Failure(state.number, error)
         if not state.finish:
-            self._groups.setdefault(state.prefix, []).append(state)
+            self._join_group(state)
         return step
+
+    def _join_group(self, state: RunState) -> None:
+        self._groups.setdefault(state.prefix, []).append(state)
 
     def _post_process(self, steps: list[Step | Failure]) -> None:
         """Retire the runs that have ended."""
