@@ -20,7 +20,8 @@ import pytest
 
 import tiny
 from dial import Model, Request, Sampler, defaults
-from dial.serving.worker import Job, Worker
+from dial.serving.job import Job
+from dial.serving.worker import Worker
 from harness import Terminal, dial, load, run, start, timeless, wait_until
 
 HI = [{"role": "user", "content": "hi"}]
@@ -251,7 +252,7 @@ def test_a_full_queue_refuses_until_its_clients_leave(endless):
 def turns(worker, job, until):
     worker.submit(job)
     while not until():
-        worker._step()
+        worker.step()
 
 
 def test_a_job_that_is_cancelled_costs_no_further_decode(endless):

@@ -16,11 +16,12 @@ from dial.request import calibrated
 from dial.request.request import Request, merge
 from dial.serving import access
 from dial.serving.log import Log
+from dial.serving.monitor import Monitor
 from dial_cli.options.given import ForServe
 from dial_cli.options.help import Help
 from dial_cli.options.model import ModelOptions
 from dial_cli.options.output import Candidates, Display, Live, Quiet
-from dial_cli.present.watch import watch_requests
+from dial_cli.present.server_screen import watching
 from dial_cli.terminal import streams
 from dial_cli.views import knobs
 
@@ -56,7 +57,7 @@ LogFile = Annotated[
     option(
         "--log",
         metavar="FILE",
-        help="Append each request to this file, which `sweep --prompts` and `batch` can read.",
+        help="Append each request and its response to this file, for `sweep --prompts` or `batch`.",
     ),
 ]
 HELP = Help(
@@ -89,10 +90,13 @@ def serve(
     base = merge(base, given.few_shot.fields([base], "utf-8"))
     origins = [*map(access.checked_origin, allow_origin or ())]
     key = access.checked_key(os.environ.get("DIAL_API_KEY") or None if api_key is None else api_key)
+    display = Display(live=live, candidates=candidates, quiet=quiet)
+    monitor = Monitor(display.table_size, key)
     with ExitStack() as stack:
+        screen = stack.enter_context(ExitStack())  # it starts last, and must also end last
         listener = stack.enter_context(access.listen(host, port, key))
         address, port = listener.getsockname()[:2]
-        kept = stack.enter_context(closing(Log(log, _complain))) if log else None
+        kept = stack.enter_context(closing(Log(log, monitor.report))) if log else None
         engine = stack.enter_context(model_options.load(base))
         base = given.sampling.recommend(base, engine)
         engine.check_sampler(base.sampler)
@@ -103,7 +107,7 @@ def serve(
         from dial.serving import local, web
         from dial.serving.worker import Worker
 
-        worker = Worker(engine)
+        worker = Worker(engine, monitor)
         rules = access.Access(ip_address(address).is_loopback, key, origins)
         stack.enter_context(web.serving(web.application(worker, base, rules, kept), listener))
         if not stack.enter_context(local.serving(worker, engine)):
@@ -118,8 +122,8 @@ def serve(
         streams.notice(f"unless a request says otherwise: {knobs.settings(base.sampler)} · {limit}")
         if why_void:
             streams.complain(f"every answer is flagged: the calibration does not hold {why_void}.")
-        display = Display(live=live, candidates=candidates, quiet=quiet)
-        watch_requests(worker.work(display.table_size), display)
+        screen.enter_context(watching(monitor, display))
+        worker.work()
 
 
 def _why_void(base: Request, changed: list[str]) -> str | None:
@@ -129,10 +133,6 @@ def _why_void(base: Request, changed: list[str]) -> str | None:
     if base.calibration and base.vote > 1:
         return "without its vote, which the server does not take"
     return None
-
-
-def _complain(message: str) -> None:
-    streams.notice_once([message])
 
 
 def _end(*_: object) -> None:

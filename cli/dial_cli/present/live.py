@@ -29,13 +29,14 @@ def one_run(
     view: RunView,
     display: Display,
     written: Callable[[Iterable[Step]], Iterable[Step]],
+    screen: LiveScreen | None = None,
 ) -> Iterator[Step]:
     """Pass steps through, and redraw the view after each.
 
     If a person is reading stdout, the view is drawn there. Otherwise it is drawn on stderr, and
     `written` sends the steps to stdout.
     """
-    screen = LiveScreen(display.on_screen)
+    screen = screen or LiveScreen(display.on_screen)
     replaces_text = display.on_screen and screen.animated
     try:
         with screen.shown():

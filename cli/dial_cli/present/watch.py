@@ -58,16 +58,6 @@ def watch(
     return result
 
 
-def watch_requests(runs: Iterable[tuple[Request, Iterator[Step]]], display: Display) -> None:
-    """Follow the runs that a server picks out, each under its prompt."""
-    for request, steps in runs:
-        from dial_cli.present import live
-
-        view = views.RunView(request, display.candidates)
-        live.heading(request.question, display)
-        deque(live.one_run(_added_to_view(steps, view), view, display, iter), maxlen=0)
-
-
 def _paced(steps: Iterable[Step], pacer: Pacer) -> Iterator[Step]:
     for step in steps:
         pacer.wait_for(step.position)

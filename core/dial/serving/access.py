@@ -10,6 +10,7 @@ from ipaddress import ip_address
 
 from dial.errors import DialError, InputError
 
+_UNSENT_BYTES = 2**14  # that the system may hold for one connection
 _LOOPBACK = r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?"
 _OWN_HOST = re.compile(rf"{_LOOPBACK}|host\.docker\.internal(:\d+)?", re.IGNORECASE)
 
@@ -31,6 +32,8 @@ def listen(host: str, port: int, key: str | None) -> socket.socket:
         raise DialError(f"cannot listen on {host}:{port}: {reason}. Try another `port`.") from error
     with suppress(OSError):  # connections inherit it; else each streamed token could wait 40 ms
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with suppress(OSError, AttributeError):  # else megabytes are written for a stalled client
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return listener
 
 

@@ -14,7 +14,8 @@ from dial.errors import DialError, InputError
 from dial.jsonio import Json
 from dial.request.request import Request
 from dial.serving import remote
-from dial.serving.worker import Delivery, Job, Worker
+from dial.serving.job import Delivery, Job
+from dial.serving.worker import Worker
 
 
 @contextmanager
@@ -82,5 +83,6 @@ def _answer(connection: socket.socket, worker: Worker, greeting: Json) -> None:
                     connection.sendall(remote.line_of({"accepted": True}))
                 for step in delivery:
                     connection.sendall(remote.line_of(remote.step_to_json(step)))
+                worker.acknowledge(job, len(delivery))
     finally:
-        job.cancelled = True
+        worker.cancel(job)

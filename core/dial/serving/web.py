@@ -4,8 +4,8 @@ import asyncio
 import socket
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import uvicorn
@@ -16,20 +16,33 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HTTPRequest
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from dial import defaults, jsonio
-from dial.engine.run import Step
-from dial.errors import DialError, InputError
+from dial.errors import DialError, InputError, Stopping
 from dial.jsonio import Json
 from dial.request.request import Request
 from dial.serving import completions, replies
 from dial.serving.access import Access
 from dial.serving.log import Log
-from dial.serving.replies import Reply
-from dial.serving.worker import Delivery, Job, Worker
+from dial.serving.monitor import Monitor
+from dial.serving.response import CompletionResponse, json_response
+from dial.serving.worker import Worker
+
+_GRACE = 1.0  # seconds for clients to take their last bytes, when the server stops
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Stop, and hang up on the clients that have stalled. Their requests then end as usual."""
+        asyncio.get_running_loop().call_later(_GRACE, self._hang_up)
+        await super().shutdown(sockets)
+
+    def _hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 @contextmanager
@@ -41,9 +54,8 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
         access_log=False,
         lifespan="off",
         ws="none",
-        timeout_graceful_shutdown=2,
     )
-    server = uvicorn.Server(config)
+    server = _Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
@@ -63,11 +75,11 @@ def application(worker: Worker, base: Request, access: Access, log: Log | None) 
 
     async def complete(call: HTTPRequest, chat: bool) -> ASGIApp:
         request = await run_in_threadpool(_parse, await _read_body(call), chat, base)
-        return _CompletionResponse(worker, request, log)
+        return CompletionResponse(worker, request, log)
 
     def fixed(path: str, body: Json) -> Route:
         async def answer(_: HTTPRequest) -> Response:
-            return _json(body)
+            return json_response(body)
 
         return Route(path, answer)
 
@@ -78,19 +90,20 @@ def application(worker: Worker, base: Request, access: Access, log: Log | None) 
         fixed("/v1/models/{name:path}", model),
         fixed("/health", {"status": "ok"}),
     ]
-    handlers = dict.fromkeys((DialError, HTTPException, ClientDisconnect), _handle_error)
+    handler = partial(_handle_error, worker.monitor)
+    handlers = dict.fromkeys((DialError, HTTPException, ClientDisconnect), handler)
     app = Starlette(routes=routes, exception_handlers=handlers)
-    return _guarded(app, access)
+    return _guarded(app, access, worker.monitor)
 
 
-def _guarded(app: ASGIApp, access: Access) -> ASGIApp:
+def _guarded(app: ASGIApp, access: Access, monitor: Monitor) -> ASGIApp:
     """Wrap the app in its checks: first the Host and Origin, then CORS, then the API key."""
 
     async def check_key(scope: Scope, receive: Receive, send: Send) -> None:
         problem = None
         if scope["path"] != "/health":
             problem = access.why_unauthorised(Headers(scope=scope))
-        respond = _error_response(401, problem) if problem else app
+        respond = _refusal(monitor, 401, problem) if problem else app
         await respond(scope, receive, send)
 
     cors = CORSMiddleware(  # it answers a preflight, which carries no key
@@ -102,7 +115,7 @@ def _guarded(app: ASGIApp, access: Access) -> ASGIApp:
 
     async def check_site(scope: Scope, receive: Receive, send: Send) -> None:
         problem = access.why_forbidden(Headers(scope=scope))
-        respond = _error_response(403, problem) if problem else cors
+        respond = _refusal(monitor, 403, problem) if problem else cors
         await respond(scope, receive, send)
 
     return check_site
@@ -129,10 +142,13 @@ def _parse(body: bytes, chat: bool, base: Request) -> completions.CompletionRequ
     return completions.read(jsonio.loads(text, "the body"), chat, base)
 
 
-async def _handle_error(call: HTTPRequest, error: Exception) -> Response:
+async def _handle_error(monitor: Monitor, call: HTTPRequest, error: Exception) -> Response:
     if isinstance(error, DialError):
         status, body = replies.status_and_body(error)
-        return _json(body, status)
+        if not isinstance(error, Stopping):
+            what = "a request failed" if status >= 500 else "refused a request"
+            monitor.report(f"{what} ({status}): {body['error']['message']}")
+        return json_response(body, status)
     if not isinstance(error, HTTPException):
         return Response(status_code=400)  # nobody is left to read it
     message = error.detail
@@ -141,80 +157,9 @@ async def _handle_error(call: HTTPRequest, error: Exception) -> Response:
             f"dial does not serve {call.method} {call.url.path}. It has POST /v1/chat/completions "
             "and /v1/completions, and GET /v1/models and /health."
         )
-    return _error_response(error.status_code, message)
+    return _refusal(monitor, error.status_code, message)
 
 
-def _error_response(status: int, message: str) -> Response:
-    return _json(replies.error_body(status, message), status)
-
-
-def _json(body: Json, status: int = 200) -> Response:
-    headers = {"Retry-After": "1"} if status == 429 else None
-    return Response(jsonio.dumps(body), status, headers, "application/json")
-
-
-class _CompletionResponse:
-    """Submits one request to the worker and sends its reply. A client that leaves cancels it."""
-
-    def __init__(
-        self, worker: Worker, request: completions.CompletionRequest, log: Log | None
-    ) -> None:
-        self._worker, self._request, self._log = worker, request, log
-        self._reply = Reply(request, worker.loading.name, worker.vocabulary)
-        self._deliveries: asyncio.Queue[Delivery] = asyncio.Queue()
-        self._loop = asyncio.get_running_loop()
-        streamed = request.stream or request.logprobs is not None
-        candidates = self._reply.candidates
-        self._job = Job(request.requests, self._deliver, request.samples, candidates, streamed)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._worker.submit(self._job)
-        watcher = asyncio.create_task(self._cancel_on_disconnect(receive))
-        try:
-            await self._next_steps()  # wait to be accepted: a refusal gets a status, not a stream
-            self._log_request()
-            if self._request.stream:
-                headers = {"Cache-Control": "no-cache"}
-                stream = StreamingResponse(self._events(), 200, headers, "text/event-stream")
-                return await stream.stream_response(send)
-            while not self._reply.finished:
-                for step in await self._next_steps():
-                    self._reply.add(step)
-            return await _json(self._reply.whole())(scope, receive, send)
-        finally:
-            self._job.cancelled = True
-            watcher.cancel()
-
-    def _deliver(self, delivery: Delivery) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._deliveries.put_nowait, delivery)
-
-    async def _next_steps(self) -> list[Step]:
-        delivery = await self._deliveries.get()
-        if isinstance(delivery, DialError):
-            raise delivery
-        return delivery
-
-    async def _cancel_on_disconnect(self, receive: Receive) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        self._job.cancelled = True
-        self._deliveries.put_nowait(DialError("the client has left."))
-
-    def _log_request(self) -> None:
-        if not self._log:
-            return
-        for number, case in enumerate(self._request.cases):
-            suffix = f"-{number}" if number else ""
-            self._log.add({"id": self._reply.id + suffix} | case)
-
-    async def _events(self) -> AsyncIterator[str]:
-        try:
-            while not self._reply.finished:
-                steps = await self._next_steps()
-                chunks = (chunk for step in steps for chunk in self._reply.chunks(step))
-                yield "".join(f"data: {jsonio.dumps(chunk)}\n\n" for chunk in chunks)
-        except DialError as error:
-            _, body = replies.status_and_body(error)
-            yield f"data: {jsonio.dumps(body)}\n\n"
-        yield "data: [DONE]\n\n"
+def _refusal(monitor: Monitor, status: int, message: str) -> Response:
+    monitor.report(f"refused a request ({status}): {message}")
+    return json_response(replies.error_body(status, message), status)

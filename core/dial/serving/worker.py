@@ -1,205 +1,279 @@
 """Answers other threads' requests on one scheduler, in the thread that owns the model."""
 
+import itertools
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from queue import Empty, SimpleQueue
+from typing import NoReturn
+from weakref import WeakSet
 
 from dial import defaults
 from dial.engine.engine import Engine
 from dial.engine.run import Failure, Run, Step
+from dial.engine.run_state import RunState
+from dial.engine.scheduler import Scheduler
+from dial.engine.shared_scheduler import Client, SharedScheduler
 from dial.errors import Busy, DialError, Stopping
-from dial.request.request import Request
+from dial.serving.job import Job
+from dial.serving.monitor import Monitor
 
 _CONVERSATIONS = 16  # whose next turn may find their history in the cache
-Delivery = list[Step] | DialError
-"""What a job is sent: an empty list when it is accepted, then steps, or an error at any point.
-
-A step's `run` is the run's index within the job.
-"""
+_MAX_PAUSE = 300.0  # seconds that a client may leave its stream unread
+_LONG_PROMPT = 100_000  # characters; tokenising takes much memory, so longer prompts queue for it
 
 
 @dataclass(eq=False)
-class Job:
-    """One client's work: `samples` runs of each request."""
+class _Task:
+    """The worker's record of a job."""
 
-    requests: Sequence[Request]
-    deliver: Callable[[Delivery], object]
-    """It is called on the worker's thread, so it must not wait."""
-    samples: int = 1
-    candidates: int | None = None
-    streamed: bool = True
-    """If not, only each run's last step is delivered."""
-    private: bool = False
-    """For `generate`: it is never shown, and gets the text that a process of its own would."""
-    cancelled: bool = False
-    """Any thread may set it."""
-    waiting: deque[tuple[int, Run]] = field(default_factory=deque)
-    running: set[int] = field(default_factory=set)
-
-    @property
-    def size(self) -> int:
-        return len(self.requests) * self.samples
-
-    def request_of(self, index: int) -> Request:
-        """The request of the run that has this index."""
-        return self.requests[index // self.samples]
+    job: Job
+    client: Client
+    prepared: Future[list[RunState]] | None = None
+    """Its runs, which its own thread is making ready. None before that, and once they start."""
+    running: dict[int, int] = field(default_factory=dict)
+    """The index in the job of each unfinished run, by the scheduler's number."""
+    last_read: float = field(default_factory=time.monotonic)
+    """When its client was last seen to be keeping up."""
 
 
 class Worker:
-    """Batches the jobs of many clients. Any thread may `submit`; one thread calls `work`."""
+    """Batches the jobs of many clients.
 
-    def __init__(self, engine: Engine) -> None:
+    Any thread may `submit`, `acknowledge` and `cancel`. One thread calls `work`, and does nothing
+    that a request can make slow: each job is tokenised on a thread of its own.
+    """
+
+    def __init__(self, engine: Engine, monitor: Monitor | None = None) -> None:
         self.loading = engine.loading
         self.vocabulary = engine.info.vocabulary
+        self.monitor = monitor or Monitor()
         self._engine = engine
-        self._scheduler = engine.scheduler(fair=True)
-        self._arrivals: SimpleQueue[Job] = SimpleQueue()
-        self._lock = threading.Lock()  # guards the next two
-        self._unfinished = 0  # runs, in all the jobs that have been submitted and not ended
+        self._news = threading.Event()  # set when there may be something new to do
+        self._shared = SharedScheduler(engine, self._news.set)
+        self._scheduler: Scheduler = self._shared  # another while an exclusive job runs
+        self._numbers = itertools.count()
+        self._long_prompts = threading.Lock()
+        self._is_shared = threading.Event()  # cleared while there is an exclusive job
+        self._is_shared.set()
+        self._lock = threading.Lock()  # guards the next four
+        self._tasks: dict[Job, _Task] = {}
+        self._exclusive: _Task | None = None  # a private job that must be decoded alone
+        self._threads: WeakSet[threading.Thread] = WeakSet()
         self._stopped = False
-        self._jobs: dict[Job, None] = {}  # an ordered set
-        self._runs: dict[int, tuple[Job, int]] = {}  # scheduler's number -> job, and index in it
-        self._exclusive: Job | None = None  # a private job that must be decoded alone
-        self._candidates: int | None = None
-        self._shown: tuple[Job, int] | None = None  # the job and run on the server's own screen
-        self._shown_steps: deque[Step] = deque()
+        self._runs: dict[int, _Task] = {}  # by the scheduler's number
+        self._shown: RunState | None = None  # the run on the server's own screen
         engine.tree.reset(_CONVERSATIONS)
 
     def submit(self, job: Job) -> None:
+        """Take a job on, or raise the reason not to."""
+        is_exclusive = job.private and not self._engine.weights.batch_invariant
         with self._lock:
             if self._stopped:
                 raise Stopping("the server is stopping.")
-            if self._unfinished + job.size > defaults.MAX_QUEUE:
+            if sum(each.size for each in self._tasks) + job.size > defaults.MAX_QUEUE:
                 raise Busy(f"the queue is full, at {defaults.MAX_QUEUE:,} answers; try again soon.")
-            if job.private and self._unfinished and not self._engine.weights.batch_invariant:
+            if is_exclusive and self._tasks:
                 raise Busy("it would have to wait to be decoded alone.")
-            self._unfinished += job.size
-            self._arrivals.put(job)
+            thread = ThreadPoolExecutor(1, initializer=self._note_thread)
+            task = _Task(job, Client(next(self._numbers), thread))
+            if is_exclusive:
+                self._exclusive = task
+                self._is_shared.clear()
+            else:
+                self._begin_preparing(task)
+            self._tasks[job] = task
+        self._news.set()
 
-    def work(self, candidates: int | None) -> Iterator[tuple[Request, Iterator[Step]]]:
-        """Answer jobs for ever. With `candidates`, yield one run at a time for someone to watch.
+    def acknowledge(self, job: Job, steps: int) -> None:
+        """Note that a job's client has taken this many more steps. One that takes none pauses."""
+        job.taken += steps
+        self._news.set()
 
-        Taking that run's steps keeps all the others going too.
-        """
-        self._candidates = candidates
+    def cancel(self, job: Job) -> None:
+        """End a job before the next decode."""
+        job.cancelled = True
+        self._news.set()
+
+    def work(self) -> NoReturn:
+        """Answer jobs for ever."""
         while True:
-            self._step()
-            if self._shown:
-                job, number = self._shown
-                yield job.requests[0], self._follow(number)
+            self.step()
+
+    def step(self) -> None:
+        """Catch up with the jobs, and step the scheduler once. With nothing to do, wait a while."""
+        self._news.clear()
+        for task in self._all_tasks():
+            self._attend_to(task)
+        decoded = self._engine.tree.decoded
+        try:
+            if self._runs and not self._exclusive_rests():
+                self._deliver(self._scheduler.step())
+        except Exception as error:  # it is no one request's fault, and later ones may work
+            for task in dict.fromkeys(self._runs.values()):
+                self._end(task, DialError(str(_as_dial_error(error))))
+        if self._engine.tree.decoded == decoded:
+            self._news.wait(timeout=1)
 
     def stop(self) -> None:
-        """Refuse new jobs, and send each unfinished one an error."""
+        """Refuse new jobs, send each unfinished one an error, and let go of the model."""
         with self._lock:
             self._stopped = True
-        while not self._arrivals.empty():
-            self._jobs[self._arrivals.get()] = None
-        for job in self._jobs:
-            job.deliver(Stopping("the server is stopping."))
+        for task in self._all_tasks():
+            task.job.cancelled = True
+            task.client.thread.shutdown(wait=False, cancel_futures=True)
+            task.job.deliver(Stopping("the server is stopping."))
+        self._is_shared.set()
+        self._stop_showing()
+        with self._lock:
+            threads = list(self._threads)
+        for thread in threads:
+            thread.join()
 
-    def _follow(self, number: int) -> Iterator[Step]:
-        """Yield the shown run's steps, and keep all jobs going until it ends."""
-        while self._shown_steps or number in self._runs:
-            if self._shown_steps:
-                yield self._shown_steps.popleft()
-            else:
-                self._step()
-        self._shown = None
+    def _all_tasks(self) -> list[_Task]:
+        with self._lock:
+            return list(self._tasks.values())
 
-    def _step(self) -> None:
-        """Drop cancelled jobs, accept new ones, start waiting runs, and step the scheduler once."""
-        for job in [job for job in self._jobs if job.cancelled]:
-            self._end(job)
-        with suppress(Empty):
-            while not self._exclusive:
-                idle = not self._jobs and not self._shown
-                self._accept(self._arrivals.get(block=idle, timeout=1))
-        for job in [job for job in self._jobs if job.waiting]:
-            self._start(job)
-        try:
-            self._deliver(self._scheduler.step() if self._runs else [])
-        except Exception as error:  # it is no one request's fault, and later ones may work
-            for job in list(self._jobs):
-                self._end(job, DialError(str(_as_dial_error(error))))
+    def _note_thread(self) -> None:
+        with self._lock:
+            self._threads.add(threading.current_thread())
 
-    def _accept(self, job: Job) -> None:
-        """Tokenise a job's requests, and queue their runs."""
-        engine = self._engine
-        self._jobs[job] = None
-        try:
-            for request in job.requests:
-                run = request.completed().run(engine)
-                for number in range(job.samples):
-                    job.waiting.append((len(job.waiting), run.sample(run.sampler, number)))
-        except Exception as error:
-            self._end(job, _as_dial_error(error))
-            return
-        if job.private and not engine.weights.batch_invariant:
-            self._exclusive = job
-            engine.tree.reset()
+    def _begin_preparing(self, task: _Task) -> None:
+        task.prepared = task.client.thread.submit(self._prepare, task)
+        task.prepared.add_done_callback(lambda _: self._news.set())
+
+    def _prepare(self, task: _Task) -> list[RunState]:
+        """Tokenise a job, tell it that it is accepted, and make its runs. It may take long."""
+        job = task.job
+        runs = self._tokenised(job)
         job.deliver([])
+        is_exclusive = task is self._exclusive
+        if not is_exclusive:
+            self._is_shared.wait()  # even a new prefix can change how a recurrent model decodes
+        states = []
+        for run in itertools.takewhile(lambda _: not job.cancelled, runs):
+            if is_exclusive:
+                state = self._scheduler.prepare(run)
+            else:
+                state = self._shared.prepare_for(task.client, run)
+            state.candidates = job.candidates
+            states.append(state)
+        return states
 
-    def _start(self, job: Job) -> None:
-        """Move a job's waiting runs to the scheduler while it has room."""
-        while job.waiting and self._scheduler.has_room:
-            index, run = job.waiting.popleft()
-            screen_is_free = self._candidates is not None and not self._shown
-            show = screen_is_free and index == 0 and not job.private
-            candidates = job.candidates
-            if show:
-                candidates = max(candidates or 0, self._candidates or 0)
-            try:
-                is_calibrated = bool(job.request_of(index).calibration)
-                run = replace(run, measured=candidates is not None or is_calibrated)
-                number = self._scheduler.add(run, candidates)
-            except Exception as error:
-                self._end(job, _as_dial_error(error))
-                return
-            self._runs[number] = job, index
-            job.running.add(number)
-            if show:
-                self._shown = job, number
+    def _tokenised(self, job: Job) -> list[Run]:
+        runs: list[Run] = []
+        for request in job.requests:
+            is_long = len(str(request.prompt)) > _LONG_PROMPT
+            with self._long_prompts if is_long else nullcontext():
+                if job.cancelled:
+                    raise DialError("the request was cancelled.")
+                run = request.completed().run(self._engine)
+            run = replace(run, measured=job.candidates is not None or bool(request.calibration))
+            runs += [run.sample(run.sampler, number) for number in range(job.samples)]
+        return runs
+
+    def _attend_to(self, task: _Task) -> None:
+        """End, start, pause or resume a job, as its client and its preparation call for."""
+        job = task.job
+        task.client.paused = job.is_behind
+        if not job.is_behind:
+            task.last_read = time.monotonic()
+        if job.cancelled:
+            self._end(task)
+        elif not job.private and job.is_behind and time.monotonic() - task.last_read > _MAX_PAUSE:
+            reason = f"the stream was left unread for {_MAX_PAUSE:.0f} seconds, so it was ended."
+            self._end(task, DialError(reason))
+        elif task is self._exclusive and self._scheduler is self._shared:
+            # It gets what `generate` has in a process of its own: an empty cache, and long steps.
+            self._engine.tree.reset()
+            self._scheduler = self._engine.scheduler()
+            self._begin_preparing(task)
+        elif task.prepared and task.prepared.done():
+            self._start(task, task.prepared)
+
+    def _exclusive_rests(self) -> bool:
+        """Whether an exclusive job is paused. It must go on if others are waiting for its end."""
+        with self._lock:
+            return bool(self._exclusive and self._exclusive.client.paused and len(self._tasks) == 1)
+
+    def _start(self, task: _Task, prepared: Future[list[RunState]]) -> None:
+        """Give the scheduler a job's runs, and offer the first to the screen."""
+        task.prepared = None
+        try:
+            states = prepared.result()
+        except Exception as error:
+            self._end(task, _as_dial_error(error))
+            return
+        for index, state in enumerate(states):
+            if task is self._exclusive:
+                self._scheduler.start(state)
+            else:
+                self._shared.start_for(task.client, state)
+            task.running[state.number] = index
+            self._runs[state.number] = task
+        job = task.job
+        may_show = states and not job.private and not self._shown
+        if may_show and self.monitor.begin_run(job.requests[0]):
+            self._shown = shown = states[0]
+            shown.run = replace(shown.run, measured=True)
+            shown.candidates = max(job.candidates or 0, self.monitor.candidates or 0)
 
     def _deliver(self, steps: list[Step | Failure]) -> None:
         """Send each job its share of the steps, and end the jobs that have finished or failed."""
-        by_job: dict[Job, list[Step]] = {}
+        deliveries: dict[_Task, list[Step]] = {}
         for step in steps:
-            if step.run not in self._runs:  # another run of its job has just failed
+            task = self._runs.get(step.run)
+            if not task:  # another run of its job has just failed
                 continue
-            job, index = self._runs[step.run]
             if isinstance(step, Failure):
-                by_job.pop(job, None)
-                self._end(job, step.error)
+                deliveries.pop(task, None)
+                self._end(task, step.error)
                 continue
-            if calibration := job.request_of(index).calibration:
+            index = task.running[step.run]
+            if calibration := task.job.request_of(index).calibration:
                 step = calibration.applied_to_step(step)
-            if self._shown == (job, step.run):
-                self._shown_steps.append(step)
-            if job.streamed or step.result:
-                by_job.setdefault(job, []).append(replace(step, run=index))
+            self._show(step)
+            if task.job.streamed or step.result:
+                deliveries.setdefault(task, []).append(replace(step, run=index))
             if step.result:
-                job.running.remove(step.run)
+                del task.running[step.run]
                 del self._runs[step.run]
-        for job, delivery in by_job.items():
-            if not job.running and not job.waiting:
-                self._end(job)  # first, or its client's next request could find the worker busy
-            job.deliver(delivery)
+        for task, delivery in deliveries.items():
+            if not task.running:
+                self._end(task)  # first, or its client's next request could find the worker busy
+            task.job.delivered += len(delivery)
+            task.job.deliver(delivery)
 
-    def _end(self, job: Job, error: DialError | None = None) -> None:
-        for number in job.running:
+    def _show(self, step: Step) -> None:
+        if self._shown and self._shown.number == step.run:
+            keeps_up = self.monitor.add_step(step)
+            if step.result or not keeps_up:
+                self._stop_showing()
+
+    def _stop_showing(self) -> None:
+        if self._shown:
+            self._shown.candidates = self._runs[self._shown.number].job.candidates
+            self._shown = None
+            self.monitor.end_run()
+
+    def _end(self, task: _Task, error: DialError | None = None) -> None:
+        if self._shown and self._shown.number in task.running:
+            self._stop_showing()
+        for number in task.running:
             self._scheduler.cancel(number)
             del self._runs[number]
-        del self._jobs[job]
-        with self._lock:
-            self._unfinished -= job.size
-        if job is self._exclusive:
-            self._exclusive = None
+        task.client.thread.shutdown(wait=False, cancel_futures=True)
+        if task is self._exclusive:
+            self._scheduler = self._shared
             self._engine.tree.reset(_CONVERSATIONS)
+        with self._lock:
+            del self._tasks[task.job]
+            if task is self._exclusive:
+                self._exclusive = None
+                self._is_shared.set()
         if error:
-            job.deliver(error)
+            task.job.deliver(error)
 
 
 def _as_dial_error(error: Exception) -> DialError:
