@@ -6,12 +6,14 @@ import json
 import random
 import re
 import subprocess
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from statistics import median
 
 import psutil
 
@@ -106,6 +108,103 @@ def _short_calls(bench):
 
 
 def under_load(bench):
+    _behind_others(bench)
+    print()
+    _after_a_client_goes(bench)
+    print()
+    _many_requests(bench)
+
+
+def _send(url, body):
+    """Start a stream, and return its response once the server has accepted it."""
+    connection = http.client.HTTPConnection(url.removeprefix("http://"))
+    connection.request("POST", CHAT, json.dumps(body | {"stream": True, "ignore_eos": True}))
+    response = connection.getresponse()
+    assert response.status == 200, response.read()
+    return response
+
+
+@contextmanager
+def _being_read(url, body):
+    """Keep a request going while the block runs, with a client that reads all that comes."""
+    leaving = threading.Event()
+
+    def read(response):
+        with response:
+            while not leaving.is_set() and response.readline():
+                pass
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(read, _send(url, body))
+        try:
+            yield
+        finally:
+            leaving.set()
+
+
+def _first_token(url, rounds):
+    """The median and the longest wait for the first token of a small request, as table cells."""
+
+    def ask():
+        with _send(url, _body(f"Count from {random.randrange(10**6)}.", 2)) as response:
+            next(line for line in response if line.startswith(b"data:"))
+
+    seconds = []
+    for _ in range(rounds):
+        time.sleep(random.uniform(0.5, 1))  # so that it arrives at any point of a decode
+        seconds.append(timed(ask))
+    return f"{median(seconds):.2f} s", f"{max(seconds):.2f} s"
+
+
+def _behind_others(bench):
+    """How long a small request waits behind one that is large in some way."""
+    long_prompt = bench.prose(5000)
+    others = {
+        "`n` 33": _body(many.FOX, 2000, n=33, temperature=1.5),
+        "`n` 128": _body(many.FOX, 2000, n=128, temperature=1.5),
+        "a prompt of 5,000 tokens": _body(long_prompt, 2000),
+        "a slow regex": _body(many.FOX, 2000, regex="(a{1000}){1000}"),
+    }
+    header("A small request behind", "First token, median", "Longest")
+    with dial_server(bench) as (url, _):
+        _first_token(url, 1)
+        row("nothing", *_first_token(url, bench.rounds))
+    for name, body in others.items():
+        with dial_server(bench) as (url, _):
+            _first_token(url, 1)
+            with _being_read(url, body):
+                row(name, *_first_token(url, bench.rounds))
+
+
+def _after_a_client_goes(bench):
+    """What the server still spends on a client that has left, or has stopped reading."""
+    cases = {
+        "leaves during a prompt of 5,000 tokens": (_body(bench.prose(5000), 2000), True),
+        "leaves during `n` 33": (_body(many.FOX, 2000, n=33, temperature=1.5), True),
+        "stops reading": (_body(many.FOX, -1, logprobs=True, top_logprobs=20), False),
+    }
+    header("A client that", "Busy for", "Memory", "Then a first token, median", "Longest")
+    for name, (body, leaves) in cases.items():
+        with dial_server(bench) as (url, process), _send(url, body) as response:
+            server = psutil.Process(process.pid)
+            time.sleep(1)
+            if leaves:
+                response.close()
+            memory = server.memory_info().rss
+            busy = _seconds_until_idle(server)
+            growth = (server.memory_info().rss - memory) / 1e6
+            row(name, f"{busy:.1f} s", f"{growth:+.0f} MB", *_first_token(url, bench.rounds))
+
+
+def _seconds_until_idle(process):
+    started = time.perf_counter()
+    while True:
+        busy = time.perf_counter() - started
+        if process.cpu_percent(interval=0.2) < 10:
+            return busy
+
+
+def _many_requests(bench):
     """10,000 requests from 64 clients. One in twenty is malformed, and one abandoned."""
     bench = replace(bench, path=names.resolve("smollm2-135m"))
 
