@@ -16,6 +16,8 @@ def setting(name: str, value: Any) -> str:
         return f"{label(name)} all"
     if isinstance(value, bool):
         return label(name)
+    if isinstance(value, str):
+        return f"{label(name)} {value}"
     return f"{'T' if name == 'temp' else label(name)} {value:g}"
 
 
