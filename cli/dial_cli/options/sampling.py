@@ -16,7 +16,16 @@ from dial.sampling import grid
 from dial.sampling.grid import SettingLists
 from dial.sampling.recommended import Recommended
 from dial.sampling.sampler import Sampler
-from dial.sampling.settings import ALIASES, CUTS, FLAGS, SETTINGS, Setting, label, to_number
+from dial.sampling.settings import (
+    ALIASES,
+    CUTS,
+    FLAGS,
+    REPETITION,
+    SETTINGS,
+    Setting,
+    label,
+    to_number,
+)
 from dial_cli.options.groups import MadeBy, keyword, with_parameters
 from dial_cli.terminal import streams
 from dial_cli.views.spelling import unescape
@@ -86,6 +95,17 @@ class Sampling:
         bool | None,
         option("--ignore-eos/--no-ignore-eos", help="Ban every token that ends the text."),
     ] = None
+    penalty_scope: Annotated[
+        str | None,
+        option(
+            "--penalty-scope",
+            metavar="SCOPE",
+            help="What the penalties count: window (the recent tokens, the prompt's too) or answer "
+            "(the whole answer and no prompt, as OpenAI's do).",
+            show_default="window",
+            rich_help_panel=REPETITION,
+        ),
+    ] = None
     recommended: Annotated[
         bool,
         option(
@@ -122,8 +142,9 @@ class Sampling:
     ) -> list[Sampler]:
         if model and self.recommended:
             base = _with_recommended(base, model)
-        flags = {name: getattr(self, name) for name in FLAGS if getattr(self, name) is not None}
-        return grid.grid(base.but(**flags), axes, biases)
+        typed = {name: getattr(self, name) for name in (*FLAGS, "penalty_scope")}
+        given = {name: value for name, value in typed.items() if value is not None}
+        return grid.grid(base.but(**given), axes, biases)
 
     def _biases(self) -> dict[str, list[str]]:
         amounts: dict[str, list[str]] = {}
@@ -144,7 +165,7 @@ def _with_recommended(base: Sampler, model: Recommender) -> Sampler:
     return base.but(**settings, temp_last=True) if settings else base
 
 
-SETTING_COMMANDS = [*map(label, (*SETTINGS, *ALIASES)), "bias", *map(label, FLAGS)]
+SETTING_COMMANDS = [*map(label, (*SETTINGS, *ALIASES)), "bias", *map(label, FLAGS), "penalty-scope"]
 
 
 def after_command(sampler: Sampler, name: str, value: str) -> Sampler:
@@ -162,6 +183,8 @@ def after_command(sampler: Sampler, name: str, value: str) -> Sampler:
         return sampler.but(**{key: states[value.strip().lower()]})
     if not value:
         return sampler
+    if key == "penalty_scope":
+        return sampler.but(penalty_scope=value.strip())
     if key == "bias":
         return Sampling({}, bias=[value]).single(sampler)
     return Sampling({ALIASES.get(key, key): [value]}).single(sampler)

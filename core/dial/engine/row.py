@@ -54,7 +54,7 @@ class LogitsRow:
                 return shortlist.shortlist(sampler, self._scanned)
             return shortlist.shortlist(sampler, shortlist.ScannedLogits(adjusted))
 
-        return self.shared(sampler, make).roll(seed, position)
+        return self.shared((sampler, len(history)), make).roll(seed, position)
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """Call `make` once for each key, so that runs at this row share the result."""

@@ -117,20 +117,22 @@ class RunState:
     def odds(self, row: LogitsRow, sampler: Sampler, coin: bool) -> Distribution:
         """The distribution of the next token under `sampler`, within what the shape allows."""
 
+        history = self._penalised(sampler)
+
         def distribution() -> Distribution:
             mask = None if isinstance(row, LabelRow) else self._mask(row)
-            return row.distribution(sampler, self.history, mask, coin)
+            return row.distribution(sampler, history, mask, coin)
 
         shape_key = None
         if self._shape:
             shape_key = self.run.constraint, self.run.prompt.lead, self.position
-        return row.shared((sampler, coin, shape_key), distribution)
+        return row.shared((sampler, len(history), coin, shape_key), distribution)
 
     def step(self, row: LogitsRow, candidates: int | None = None, token: int | None = None) -> Step:
         """Write the next token: `token` if given, or else one sampled from `row`."""
         run, position = self.run, self.position
         if token is None and candidates is None and not self._is_constrained:
-            token = row.quick_roll(run.sampler, self.history, run.seed, position)
+            token = row.quick_roll(run.sampler, self._penalised(run.sampler), run.seed, position)
         table = None
         if token is None or candidates is not None:
             coin = dice.coin(run.seed, position, run.sampler.xtc)
@@ -171,6 +173,12 @@ class RunState:
             last_reasoning, last_text = self.stream.finish()
             return reasoning + last_reasoning, text + last_text
         return reasoning, text
+
+    def _penalised(self, sampler: Sampler) -> Sequence[int]:
+        """The tokens that this sampler's penalties may count."""
+        if sampler.penalty_scope == "answer":
+            return self.history[len(self.run.prompt.tokens) :]
+        return self.history
 
     @property
     def _is_constrained(self) -> bool:

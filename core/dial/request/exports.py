@@ -153,7 +153,7 @@ def openai(preset: Preset, found: LocalModel) -> Exported:
     supported = (
         "temp top_p frequency_penalty presence_penalty max_tokens stop system schema examples"
     )
-    lacks = _unsupported(preset, supported)
+    lacks = _unsupported(preset, supported, "penalty_scope")
     lacks += _order_mismatch(sampler, temp_last=False)
     if sampler.temp > 2:
         lacks.append("a temperature above 2")
@@ -163,8 +163,12 @@ def openai(preset: Preset, found: LocalModel) -> Exported:
         "frequency_penalty": sampler.frequency_penalty,
         "presence_penalty": sampler.presence_penalty,
     }
-    if sampler.frequency_penalty or sampler.presence_penalty:
-        lacks.append("the penalties' window: it counts the whole answer, and not the prompt")
+    has_penalty = sampler.frequency_penalty or sampler.presence_penalty
+    if has_penalty and sampler.penalty_scope == "window":
+        lacks.append(
+            "the penalties' window: it counts the whole answer, and not the prompt; sweep with "
+            "--penalty-scope answer for an exact match"
+        )
     if _token_limit(preset) > 0:
         body["max_completion_tokens"] = _token_limit(preset)
     if stop := options.get("stop"):

@@ -67,6 +67,11 @@ def key_of(name: object) -> str:
     return str(name).strip().lower().replace("-", "_")
 
 
+def dial_name(name: str) -> str:
+    """dial's own name for a field, such as `temp` for "Temperature"."""
+    return _DIAL_NAMES.get(key_of(name), key_of(name))
+
+
 def parse_fields(
     fields: Json, data: Collection[str] = (), kept: Collection[str] = (), strict: bool = False
 ) -> Json:
@@ -97,7 +102,7 @@ def from_cells(cells: Json, decimal_comma: bool) -> Json:
     """Convert a table's cells, which are all text, to the types that their settings take."""
     typed = {}
     for name, cell in cells.items():
-        key = _DIAL_NAMES.get(key_of(name), key_of(name))
+        key = dial_name(name)
         if key not in ("prompt", "system", "prefill", "stop"):
             cell = getattr(cell, "exact", cell)  # a workbook may show a number rounded
         bare = (cell or "").strip()

@@ -1,6 +1,7 @@
 """The stages that adjust logits: the bias, the repetition penalties and DRY.
 
-Each `apply_` function changes `scores` in place. `history` is the prompt and the text so far.
+Each `apply_` function changes `scores` in place. `history` is the prompt and the text so far, or
+the text alone if `penalty_scope` is "answer".
 """
 
 import math
@@ -56,7 +57,9 @@ def apply_repetition(
     sampler: Settings, scores: Scores, history: Sequence[int], lexicon: Lexicon | None
 ) -> None:
     """Scale each recent token's logit down by the repeat penalty, then subtract the other two."""
-    recent = _last(history, sampler.penalty_window)
+    recent = history
+    if sampler.penalty_scope == "window":
+        recent = _last(history, sampler.penalty_window)
     ids, counts = np.unique(np.asarray(recent, dtype=np.intp), return_counts=True)
     seen = scores[ids]
     scaled = np.where(seen > 0, seen / sampler.repeat_penalty, seen * sampler.repeat_penalty)

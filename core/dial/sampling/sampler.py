@@ -28,8 +28,9 @@ class Sampler(Settings):
     ) -> Distribution:
         """The tokens that can be rolled, and their probabilities.
 
-        `history` is the prompt and the text so far, `mask` is true for each token that a
-        constraint allows, and `coin` says whether XTC applies at this step.
+        `history` is the prompt and the text so far, or the text alone if `penalty_scope` is
+        "answer". `mask` is true for each token that a constraint allows, and `coin` says whether
+        XTC applies at this step.
         """
         from dial.sampling import chain  # NumPy is imported on first use
 

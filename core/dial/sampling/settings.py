@@ -16,6 +16,7 @@ from dial.errors import InputError
 Bias = tuple[tuple[str | int, float], ...]
 KNOBS, CUTS, REPETITION = "Sampling", "More sampling", "Repetition"
 """The headings under which `--help-all` lists the settings."""
+PENALTY_SCOPES = ("window", "answer")
 _HUGE = 1e6  # far past any use, and small enough that float32 logits stay finite
 _MINUS_ONE = {"top_k": 0.0, "top_n_sigma": 0.0, "penalty_window": 2.0**31, "dry_window": 2.0**31}
 """What other tools mean by -1: off, or the whole text."""
@@ -148,6 +149,8 @@ class Settings:
     )
     dynatemp_exp: float = _number(1.0, 0, _HUGE, CUTS, "The exponent on the entropy, for dynatemp.")
     ignore_eos: bool = False
+    penalty_scope: str = "window"
+    """What the penalties count: the last `penalty_window` tokens, or all that the run has written."""
 
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():
@@ -158,6 +161,8 @@ class Settings:
                 raise InputError(
                     f"{label(name)} must be true or false, not {getattr(self, name)!r}."
                 )
+        if self.penalty_scope not in PENALTY_SCOPES:
+            raise InputError(f"penalty-scope must be window or answer, not {self.penalty_scope!r}.")
 
     @property
     def is_greedy(self) -> bool:

@@ -14,6 +14,7 @@ from dial.errors import InputError
 from dial.jsonio import Json
 from dial.request import calibrated
 from dial.request.case import Case
+from dial.request.parsing import dial_name
 from dial.request.reader import Reader
 from dial.request.request import Request
 from dial.sampling.seeds import fresh_seed
@@ -113,6 +114,9 @@ def _translate(fields: Json) -> None:
         if effort not in _EFFORTS:
             raise InputError(f"reasoning_effort must be one of {', '.join(_EFFORTS)}.")
         fields.setdefault("think", effort in _THINKING_EFFORTS)
+    has_penalty = fields.get("frequency_penalty") or fields.get("presence_penalty")
+    if has_penalty and "penalty_window" not in map(dial_name, fields):
+        fields.setdefault("penalty_scope", "answer")
     seed = fields.get("seed")
     if type(seed) is int and seed < -1:
         fields["seed"] = seed % 2**64
