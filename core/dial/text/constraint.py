@@ -66,6 +66,14 @@ class Constraint:
         """A choice whose labels are not checked."""
         return Constraint(f"start: {' | '.join(map(jsonio.dumps, labels))}", labels)
 
+    def violation(self, text: str) -> str | None:
+        """Say how a finished answer breaks a schema that its grammar follows only in part."""
+        if not self.source or self.source[0] != "schema":
+            return None
+        from dial.text import validation
+
+        return validation.violation(self.source[1], text)
+
     def to_json(self) -> jsonio.Json:
         body: jsonio.Json = {"grammar": self.grammar, "labels": list(self.labels)}
         if self.source and self.source[0] == "grammar":

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 from llguidance import LLMatcher, LLParserLimits
 from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.text.loosening import loosened
 from dial.text.narrowing import narrowed
 
 # Several times llguidance's own, which suit a shared server. They bound the time for one token.
@@ -42,16 +44,13 @@ def from_gbnf(text: str) -> str:
 def prepared(grammar: str, after_space: bool = False) -> str:
     """The grammar that llguidance follows, made from the one that was asked for and is saved.
 
-    A schema is narrowed, and a regex's digit is 0 to 9 and not that of any script. With
-    `after_space`, a space must come before the answer.
+    A schema is narrowed and loosened, and a regex's digit is 0 to 9 and not that of any script.
+    With `after_space`, a space must come before the answer.
     """
-    if grammar.startswith("{"):
-        parts = json.loads(grammar)["grammars"]
-    else:
-        parts = [{"lark_grammar": grammar}]
-    main: Json = parts[0]
+    parts = _parts(grammar)
+    main = parts[0]
     if main.get("json_schema") is not None:
-        main["json_schema"] = narrowed(main["json_schema"])
+        main["json_schema"] = loosened(narrowed(main["json_schema"]))
     elif main.get("name") == "regex":
         lark = main["lark_grammar"]
         main["lark_grammar"] = re.sub(r"\\.", lambda m: _ASCII_DIGITS.get(m[0], m[0]), lark)
@@ -59,6 +58,21 @@ def prepared(grammar: str, after_space: bool = False) -> str:
         main["name"] = "answer"
         parts.insert(0, {"lark_grammar": 'start: " " @answer'})
     return json.dumps({"grammars": parts})
+
+
+def combined(lark: str, inner: Mapping[str, str]) -> str:
+    """One grammar from a Lark grammar and those that it refers to as `@name`."""
+    parts: list[Json] = [{"lark_grammar": lark}]
+    for name, grammar in inner.items():
+        (part,) = _parts(prepared(grammar))
+        parts.append(part | {"name": name})
+    return json.dumps({"grammars": parts})
+
+
+def _parts(grammar: str) -> list[Json]:
+    if grammar.startswith("{"):
+        return list(json.loads(grammar)["grammars"])
+    return [{"lark_grammar": grammar}]
 
 
 def explained(problem: str) -> str:

@@ -37,7 +37,7 @@ LOOKAROUND = re.compile(r"\(\?<?[=!]")
 
 def narrowed(schema: Json) -> Json:
     schema = deepcopy(schema)
-    for node in _walk(schema):
+    for node in walk(schema):
         _simplify(node)
     _forbid_extra_keys(schema)
     return schema
@@ -72,7 +72,7 @@ def _forbid_extra_keys(schema: Json) -> None:
     An object is left alone if it has its own rule for other keys, or if it is merged with schemas
     that may list more.
     """
-    nodes = list(_walk(schema))
+    nodes = list(walk(schema))
     merged = _merged(schema, nodes)
     for node in nodes:
         mentions_others = "additionalProperties" in node or "patternProperties" in node
@@ -90,7 +90,7 @@ def _merged(root: Json, nodes: list[Json]) -> set[int]:
         branches = [
             *_schemas_in(node.get("anyOf")),
             *_schemas_in(node.get("oneOf")),
-            *_target(root, node),
+            *target(root, node),
         ]
         adds_keys = any(
             each.keys() & {"properties", "required", "$ref", "allOf"} for each in branches
@@ -103,14 +103,15 @@ def _merged(root: Json, nodes: list[Json]) -> set[int]:
         node = waiting.pop()
         if id(node) not in seen:
             seen.add(id(node))
-            waiting += [*_children(node), *_target(root, node)]
+            waiting += [*_children(node), *target(root, node)]
     return found | seen
 
 
-def _walk(node: Json) -> Iterator[Json]:
+def walk(node: Json) -> Iterator[Json]:
+    """A schema and each one inside it. A caller may change each before its children are found."""
     yield node
     for child in _children(node):
-        yield from _walk(child)
+        yield from walk(child)
 
 
 def _children(node: Json) -> Iterator[Json]:
@@ -126,13 +127,13 @@ def _schemas_in(value: Any) -> list[Json]:
     return [item for item in items if isinstance(item, dict)]
 
 
-def _target(root: Json, node: Json) -> list[Json]:
+def target(root: Json, node: Json) -> list[Json]:
     """What the node's `$ref` points at in this document, if anything."""
     reference = node.get("$ref")
     if not isinstance(reference, str) or not reference.startswith("#"):
         return []
-    target = root
+    found = root
     for escaped in unquote(reference).split("/")[1:]:
         key = escaped.replace("~1", "/").replace("~0", "~")
-        target = target.get(key, {}) if isinstance(target, dict) else {}
-    return _schemas_in(target)
+        found = found.get(key, {}) if isinstance(found, dict) else {}
+    return _schemas_in(found)

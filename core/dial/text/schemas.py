@@ -10,7 +10,7 @@ from llguidance import LLMatcher
 from dial import defaults, jsonio
 from dial.errors import InputError
 from dial.text.grammars import problem_with, validated
-from dial.text.narrowing import LOOKAROUND, LOWER_BOUNDS, UPPER_BOUNDS
+from dial.text.narrowing import LOWER_BOUNDS, UPPER_BOUNDS
 
 # With free white space, a run at a high temperature could spend all its tokens on blanks.
 _COMPACT: Any = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
@@ -38,20 +38,19 @@ def to_grammar(schema: object) -> str:
     except jsonschema.SchemaError as error:
         reason = f"{error.json_path}: {error.message}"
         raise InputError(f"the schema is wrong at {reason}") from error
-    grammar = LLMatcher.grammar_from_json_schema(jsonio.dumps(schema), defaults=_COMPACT)
+    grammar = unchecked(jsonio.dumps(schema))
     problem = problem_with(grammar)
-    if "regex parse error" in problem:
-        for place, key, value in nodes:
-            if key == "pattern" and LOOKAROUND.search(str(value)):
-                raise InputError(
-                    f"the schema cannot be used at {place}: a pattern cannot look ahead or behind."
-                )
     if named := _UNSUPPORTED.match(problem):
         culprit = named[named.lastindex or 0]
         for place, key, value in nodes:
             if key == culprit or (key in ("format", "$ref") and str(value).lstrip("#") == culprit):
                 raise InputError(f"the schema cannot be used at {place}: {named[0]}")
     return validated(grammar, "schema")
+
+
+def unchecked(schema: str) -> str:
+    """The grammar for a schema, given as JSON, with no check that it can be followed."""
+    return LLMatcher.grammar_from_json_schema(schema, defaults=_COMPACT)
 
 
 def _check_node(place: str, key: object, value: object) -> None:
