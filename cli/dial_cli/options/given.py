@@ -11,7 +11,7 @@ from dial.errors import InputError
 from dial.request import calibrated
 from dial.request.field import Scope
 from dial.request.presets import Preset
-from dial.request.request import Request, merge, names_in
+from dial.request.request import TOOL_FIELDS, Request, merge, names_in
 from dial_cli.options.few_shot import FewShotOptions
 from dial_cli.options.groups import MadeBy
 from dial_cli.options.presets import PresetNames
@@ -134,7 +134,7 @@ def _usable(preset: Request, names: Sequence[str], use: Use) -> Request:
     return preset
 
 
-_WRITING = names_in(Scope.WRITING)
+_WRITING = [name for name in names_in(Scope.WRITING) if name not in TOOL_FIELDS]
 _PROMPTING = ("template", "examples", "shots")
 _ONE_PROMPT = (*_WRITING, *_PROMPTING)
 _CASES = ("seed", *_WRITING, *names_in(Scope.JOB))

@@ -52,7 +52,7 @@ class RunView:
 
     def add(self, step: Step, now: float) -> None:
         self._flow.add_reasoning(step.reasoning)
-        self._flow.add_answer(step.text, tint(step.surprise))
+        self._flow.add_answer(self._shown(step), tint(step.surprise))
         self._latest = now
         self._started = self._started or self._latest
         self.step = step
@@ -60,6 +60,13 @@ class RunView:
             self._tokens.append(
                 Surprise(step.position + 1, step.piece, step.surprise, usual.piece, usual.p_model)
             )
+
+    @staticmethod
+    def _shown(step: Step) -> str:
+        """A step's part of the answer. Calls are shown as they are written, and not again after."""
+        if step.result and step.result.tool_calls:
+            return step.text.removesuffix(step.result.text).rstrip("\n") + step.call
+        return step.text + step.call
 
     def frame(self, width: int, height: int) -> list[Line]:
         table = self.step and self.step.table

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 from dial.llama.vocabulary import Vocabulary
 from dial.text.labels import LabelSpellings, TokenIndex
+from dial.text.tools import ToolUse
 
 if TYPE_CHECKING:
+    from dial.text.call_grammar import CallGrammar
     from dial.text.guide import Guide
 
 
@@ -17,6 +19,7 @@ class ModelInfo:
         self.context_size = context_size
         """The most tokens in one run, prompt included."""
         self.label_spellings = lru_cache(maxsize=64)(self._label_spellings)
+        self.call_grammar = lru_cache(maxsize=64)(self._call_grammar)
 
     @cached_property
     def guide(self) -> "Guide":
@@ -27,6 +30,11 @@ class ModelInfo:
     @cached_property
     def _index(self) -> TokenIndex:
         return TokenIndex(self.vocabulary.texts)
+
+    def _call_grammar(self, use: ToolUse, answer: str | None) -> "CallGrammar":
+        from dial.text.call_grammar import CallGrammar
+
+        return CallGrammar(self.vocabulary, use, answer)
 
     def _label_spellings(self, labels: tuple[str, ...], opening: str) -> LabelSpellings:
         return LabelSpellings(self._index, labels, opening, self.vocabulary.continuation)

@@ -94,6 +94,7 @@ class Table:
 @dataclass(frozen=True, slots=True)
 class Result:
     text: str
+    """The answer. If it calls tools, it is the call as a JSON object, or an array of several."""
     finish: Finish
     seed: int
     model: str
@@ -109,7 +110,7 @@ class Result:
     raw: bool
     reasoning: str | None = None
     complete: bool | None = None
-    """Under a constraint, whether the text satisfies it."""
+    """Under a constraint or in a call, whether the text satisfies it."""
     choices: dict[str, float] | None = None
     choices_mass: float | None = None
     """The model's own probability of writing any of the labels."""
@@ -120,6 +121,12 @@ class Result:
     review: bool | None = None
     """Under a calibration, whether a person should check it."""
     runner_up: str | None = None
+    tool_calls: list[Json] | None = None
+    """Each call's `name` and `arguments`. None unless the model made calls that are `complete`."""
+    preamble: str | None = None
+    """The words that came before those calls, if any did."""
+    violation: str | None = None
+    """How a finished answer breaks its schema, if that is why it is not `complete`."""
 
     def __post_init__(self) -> None:
         if self.choices and self.likelihood is None:
@@ -128,6 +135,11 @@ class Result:
     @property
     def cut_short(self) -> bool:
         return self.finish in ("length", "context")
+
+    @property
+    def words(self) -> str:
+        """The answer without its calls."""
+        return (self.preamble or "") if self.tool_calls else self.text
 
     @property
     def trust(self) -> Json:
@@ -141,6 +153,9 @@ class Result:
         extras = {
             "reasoning": self.reasoning,
             "complete": self.complete,
+            "violation": self.violation,
+            "tool_calls": self.tool_calls,
+            "preamble": self.preamble,
             "choices": self.choices,
             "choices_mass": self.choices_mass,
             "likelihood": self.likelihood,
@@ -178,6 +193,11 @@ class Step:
     """Only if candidates were asked for."""
     result: Result | None
     """Only on a run's last step."""
+    call: str = ""
+    """What it adds to a tool call, as the model writes it.
+
+    Calls join `text` only in the last step, as JSON, once they are known to be complete.
+    """
 
     @property
     def p_model(self) -> float:
@@ -188,6 +208,8 @@ class Step:
         event |= {"text": self.text, "p_model": self.p_model}
         if self.reasoning:
             event["reasoning"] = self.reasoning
+        if self.call:
+            event["call"] = self.call
         if table := self.table:
             event |= {
                 "p_model": table.chosen.p_model,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dial.cache.prefix import Prefix
+from dial.engine.calling import Calling, Calls
 from dial.engine.labels import USUAL, Effort, LabelSearch
 from dial.engine.model_info import ModelInfo
 from dial.engine.prompt_lookup import PromptLookup
@@ -19,6 +20,7 @@ from dial.engine.shape import Shape
 from dial.sampling import dice
 from dial.sampling.distribution import Distribution
 from dial.sampling.sampler import Sampler
+from dial.text.call_formats import as_text
 from dial.text.splitter import Splitter
 from dial.text.stream import TextStream
 
@@ -29,14 +31,17 @@ class RunState:
     """What a run has written, from `start`, which is the prefix of its prompt.
 
     The output may hold reasoning, then a gap of markers and white space, and then the answer.
-    A prefill or a constraint (see `Shape`) applies to the answer alone.
+    A prefill or a constraint (see `Shape`) applies to the answer alone. So do tool calls (see
+    `Calling`), which become the shape once they begin.
     """
 
     def __init__(self, info: ModelInfo, run: Run, start: Prefix, number: int = 0) -> None:
         info.vocabulary.check(run.prompt.tokens, "the prompt")
         info.vocabulary.check(run.written, "`written`")
         lead = run.prompt.lead
-        shaped = bool(run.constraint) or lead.prefill is not None
+        calling = Calling(info, lead.tool_use, run.constraint) if lead.tool_use else None
+        constraint = calling.constraint if calling and calling.holds_from_start else run.constraint
+        shaped = bool(constraint) or lead.prefill is not None
         splitter = (
             Splitter(lead.format, lead.part, lead.may_reason, shaped) if lead.format else None
         )
@@ -44,7 +49,10 @@ class RunState:
         self._started = time.perf_counter()
         self._total_surprise = 0.0
         self._tail_tokens = 0
-        self._shape = Shape(info, lead, run.constraint) if shaped or lead.space else None
+        self._shape = Shape(info, lead, constraint) if shaped or lead.space else None
+        self._constraint = constraint
+        self._calling = calling
+        self._calls = Calls()
         self._answer: tuple[int, ...] | None = None
         """The tokens that the shape applies to. None until the answer begins."""
         self._lookup: PromptLookup | None = None
@@ -53,7 +61,7 @@ class RunState:
         self.prefix = start
         """The prompt and all that is written: the next token is sampled from its logits."""
         self.history = array("i", run.prompt.tokens)
-        self.stream = TextStream(run.stop, splitter)
+        self.stream = TextStream(run.stop, splitter, calling.reader() if calling else None)
         self.position = 0
         self.candidates: int | None = None
         """The size of the table that the scheduler asks for."""
@@ -124,14 +132,14 @@ class RunState:
             return row.distribution(sampler, history, mask, coin)
 
         shape_key = None
-        if self._shape:
+        if self._shape or self._calling:
             shape_key = self.run.constraint, self.run.prompt.lead, self.position
         return row.shared((sampler, len(history), coin, shape_key), distribution)
 
     def step(self, row: LogitsRow, candidates: int | None = None, token: int | None = None) -> Step:
         """Write the next token: `token` if given, or else one sampled from `row`."""
         run, position = self.run, self.position
-        if token is None and candidates is None and not self._is_constrained:
+        if token is None and candidates is None and not self._is_masked:
             token = row.quick_roll(run.sampler, self._penalised(run.sampler), run.seed, position)
         table = None
         if token is None or candidates is not None:
@@ -145,6 +153,8 @@ class RunState:
         self._total_surprise += surprise
         if surprise > _TAIL_BITS:
             self._tail_tokens += 1
+        calls = self.stream.calls
+        called = len(calls.text) if calls else 0
         reasoning, text = self.take(token)
         return Step(
             run=self.number,
@@ -156,29 +166,75 @@ class RunState:
             surprise=surprise,
             table=table,
             result=self._result(self.finish, row) if self.finish else None,
+            call=calls.text[called:] if calls and self._is_calling else "",
         )
 
     def take(self, token: int) -> tuple[str, str]:
         """Add a token, and return the reasoning and the text that it releases."""
         if self._in_gap and not self._extends_gap(token):
-            self._begin_answer(())
+            self._leave_gap()
         reasoning, text = self.stream.feed(self._bytes_of(token))
         self.history.append(token)
         self.prefix = self.prefix.then(token)
         self.position += 1
         if self._answer is not None and self._is_constrained:
             self._answer += (token,)
+        if self._calling and self._is_calling and not self._constraint:
+            self._begin_calls(self._calling)
         self.finish = self._finish_reason(token)
         if self.finish:
-            last_reasoning, last_text = self.stream.finish()
-            return reasoning + last_reasoning, text + last_text
+            last_reasoning, last_text = self.stream.finish(cut_short=self.finish != "end")
+            return reasoning + last_reasoning, text + last_text + self._finish_calls()
         return reasoning, text
+
+    @property
+    def _has_opened_call(self) -> bool:
+        return self.stream.calls is not None and self.stream.calls.is_open
+
+    @property
+    def _is_calling(self) -> bool:
+        """Whether the rest of the answer is tool calls."""
+        return self._has_opened_call and not self._forbids_calls and not self.stream.stopped
+
+    @property
+    def _forbids_calls(self) -> bool:
+        return self._calling is not None and not self._calling.allows_calls
+
+    def _begin_calls(self, calling: Calling) -> None:
+        """Hold the rest of the answer to the grammar of calls, now that the model has begun one."""
+        calls = self.stream.calls
+        assert calls
+        self._constraint = calling.constraint
+        self._shape = Shape(self._info, self.run.prompt.lead, self._constraint)
+        if calling.begun_with(calls.text) is None:  # its token ran on, unseen by the grammar
+            calls.text = calls.opening
+        self._begin_answer(calling.begun_with(calls.text) or ())
+
+    def _finish_calls(self) -> str:
+        """Read the calls that an answer has ended with, and return what they add to its text."""
+        if not self._calling or not self._is_calling or not self._has_ended_answer:
+            return ""
+        assert self.stream.calls
+        self._calls = self._calling.calls_in(self.stream.calls.text)
+        if not self._calls.valid:
+            return ""
+        line_break = "\n" if self.stream.text else ""
+        return line_break + as_text(self._calls.valid)
+
+    @property
+    def _has_ended_answer(self) -> bool:
+        return self.finish == "end" and self._answer is not None
 
     def _penalised(self, sampler: Sampler) -> Sequence[int]:
         """The tokens that this sampler's penalties may count."""
         if sampler.penalty_scope == "answer":
             return self.history[len(self.run.prompt.tokens) :]
         return self.history
+
+    @property
+    def _is_masked(self) -> bool:
+        """Whether some tokens may be ruled out as the next."""
+        return self._is_constrained or self._forbids_calls
 
     @property
     def _is_constrained(self) -> bool:
@@ -205,15 +261,30 @@ class RunState:
     def _begin_answer(self, given: tuple[int, ...]) -> None:
         self._answer = given
         if self.stream.splitter:
-            self.stream.splitter.begin_answer(verbatim=bool(self.run.constraint))
+            self.stream.splitter.begin_answer(verbatim=bool(self._constraint))
+
+    def _leave_gap(self) -> None:
+        """Begin the answer, and take into it any part of a call's marker that the gap holds."""
+        begun = self._begun_in_gap()
+        if begun and self.stream.calls and self.stream.splitter:
+            self.stream.calls.feed(self.stream.splitter.held.lstrip())
+        self._begin_answer(begun)
+
+    def _begun_in_gap(self) -> tuple[int, ...]:
+        """The tokens of a call that the gap holds, as it does the `<` that may begin `<think>`."""
+        if not self._calling or self._forbids_calls or not self.stream.splitter:
+            return ()
+        return self._calling.begun_with(self.stream.splitter.held.lstrip()) or ()
 
     def _answer_so_far(self, row: LogitsRow) -> tuple[int, ...] | None:
         """The answer's tokens, or None. In the gap, the favourite decides whether it begins."""
         if self._in_gap and not self._extends_gap(row.favourite):
-            return ()
+            return self._begun_in_gap()
         return self._answer
 
     def _mask(self, row: LogitsRow) -> NDArray[np.bool_] | None:
+        if self._calling and self._forbids_calls and not self._is_constrained:
+            return self._calling.words_only
         if not self._shape:
             return None
         answer = self._answer_so_far(row)
@@ -231,13 +302,15 @@ class RunState:
             data = label.encode()[len(prefill) :]
         elif lead.hides_space and not self.position:
             data = vocabulary.text(token).removeprefix(b" ")
+        elif self._calling:
+            data = self._calling.text_of(token, self._has_opened_call)
         else:
             data = vocabulary.text(token)
         return data if self.position or lead.may_reason else prefill + data
 
     def _finish_reason(self, token: int) -> Finish | None:
         vocabulary = self._info.vocabulary
-        if self.stream.stopped:
+        if self.stream.stopped or (self._forbids_calls and self._has_opened_call):
             return "stop"
         if token >= vocabulary.size or vocabulary.is_end(token):
             return "end"
@@ -250,9 +323,13 @@ class RunState:
     def _result(self, finish: Finish, row: LogitsRow) -> Result:
         run = self.run
         reasoning = self.stream.reasoning.strip()
-        complete = finish == "end" and self._answer is not None
+        words = self.stream.text
+        calls, violation = self._calls
+        if run.constraint and self._has_ended_answer and not self._is_calling:
+            violation = run.constraint.violation(words)
+        complete = self._has_ended_answer and not violation
         return Result(
-            text=self.stream.text,
+            text=as_text(calls) if calls else words,
             finish=finish,
             seed=run.seed,
             model=self._info.name,
@@ -264,7 +341,10 @@ class RunState:
             tail=self._tail_tokens,
             raw=run.prompt.raw,
             reasoning=reasoning if reasoning or run.prompt.lead.may_reason else None,
-            complete=complete if run.constraint else None,
+            complete=complete if self._constraint else None,
+            violation=violation,
+            tool_calls=calls,
+            preamble=words if calls and words else None,
             choices=row.choices if isinstance(row, LabelRow) else None,
             choices_mass=row.mass if isinstance(row, LabelRow) else None,
         )

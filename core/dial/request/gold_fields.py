@@ -12,7 +12,7 @@ from dial.request import answers
 from dial.request.gold import Gold, is_missing
 from dial.request.prompt_template import normal_name, value_of
 from dial.text.constraint import Constraint
-from dial.text.messages import checked_messages
+from dial.text.messages import checked_messages, text_of
 
 NO_GOLD_AT_ALL = "no case has a right answer in the field that `gold` names."
 _LISTED = 12
@@ -73,7 +73,7 @@ def _value(name: str, fields: Json, known: Json, semicolons: bool) -> object:
         *asked, last = checked_messages(known["messages"])
         if asked and last["role"] == "assistant":
             known["messages"] = asked
-            return last["content"]
+            return text_of(last)
     text = str(value).strip()
     if semicolons and re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", text):
         either = f"{text.replace(',', '')} or {text.replace(',', '.')}"

@@ -41,24 +41,26 @@ _GROUPS = (
     "chat_template_kwargs",
 )
 """Objects whose own fields are part of the request. One with a one-word name may be data."""
-_FEATURES = """tools functions images audio suffix echo logprobs top_logprobs logit_bias prediction
+_JSON_CELLS = ("messages", "schema", "choice", "bias", "response_format", "tool_choice")
+_FEATURES = """functions images audio suffix echo logprobs top_logprobs logit_bias prediction
     web_search_options reasoning_effort mirostat min_tokens min_new_tokens
     no_repeat_ngram_size samplers"""
 _FACTORS = "n best_of num_beams num_return_sequences tfs_z length_penalty"
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {
     **dict.fromkeys(_FEATURES.split(), (0, "", [], {})),
     **dict.fromkeys(_FACTORS.split(), (1,)),
-    **dict.fromkeys(("tool_choice", "function_call"), ("none", "auto")),
+    "function_call": ("none", "auto"),
     "modalities": (["text"],),
 }
 """What dial cannot do, with the values that ask for nothing."""
 _HINTS = {
     "logit_bias": "Its ids may be another model's; \"bias\" takes a token's text.",
     "reasoning_effort": '"think" switches reasoning on or off.',
+    "functions": 'Give them as "tools".',
     "n": "`dial compare --samples` writes several answers.",
 }
 _HARMLESS = """stream stream_options user metadata store service_tier safety_identifier
-    prompt_cache_key prompt_cache_options prompt_cache_retention parallel_tool_calls cache_prompt
+    prompt_cache_key prompt_cache_options prompt_cache_retention verbosity cache_prompt
     keep_alive num_ctx num_batch num_thread num_gpu use_mmap mirostat_tau mirostat_eta"""
 """Other tools' fields that change nothing in the text, and so are ignored."""
 
@@ -110,7 +112,7 @@ def from_cells(cells: Json, decimal_comma: bool) -> Json:
             continue
         if key in FLAGS or (key in FIELDS and FIELDS[key].kind is Kind.SWITCH):
             cell = {"true": True, "false": False}.get(bare.lower(), cell)
-        elif key in ("messages", "schema", "choice", "bias", "response_format") and bare[0] in "[{":
+        elif key in _JSON_CELLS and bare[0] in "[{":
             cell = jsonio.loads(bare, f"its {name}")
         elif key in SETTINGS and decimal_comma:
             cell = bare.replace(",", ".")

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from dial import defaults
+from dial import defaults, jsonio
 from dial.calibration.calibration import Calibration
 from dial.calibration.calibration import checked as checked_calibration
 from dial.engine.run import Run
@@ -27,6 +27,7 @@ from dial.sampling.seeds import fresh_seed
 from dial.sampling.settings import NAMES as SETTING_NAMES
 from dial.text.constraint import Constraint
 from dial.text.messages import Message
+from dial.text.tools import ToolUse, checked_choice, checked_tools
 
 if TYPE_CHECKING:
     from dial.engine.engine import Engine
@@ -37,6 +38,9 @@ _LONG_TEXT = 512
 _SHORT_ANSWER = 16
 _ALWAYS_SAVED = ("max_tokens", "stop", "constraint", "system", "raw", "think")
 """The stored formats began with these. Any other field is saved only where it is set."""
+
+TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+"""A case, a preset or Python may set these. They have no options."""
 
 
 class Request:
@@ -87,6 +91,9 @@ class Request:
         spellings=("stop_sequences", "stop_strings"),
     )
     constraint = Field[Constraint | None](Kind.OTHER, Scope.WRITING, None, check=field.constraint)
+    tools = Field[tuple[Json, ...]](Kind.OTHER, Scope.WRITING, (), check=checked_tools)
+    tool_choice = Field[str | Json](Kind.OTHER, Scope.WRITING, "auto", check=checked_choice)
+    parallel_tool_calls = Field[bool](Kind.SWITCH, Scope.WRITING, True)
     template = Field[str | None](
         Kind.TEXT,
         Scope.JOB,
@@ -271,6 +278,7 @@ class Request:
             think=self.think,
             prefill=self.prefill,
             heal=heal,
+            tool_use=ToolUse.of(self.tools, self.tool_choice, self.parallel_tool_calls),
         )
 
     def _examples_that_fit(self, engine: Engine) -> int | None:
@@ -337,6 +345,8 @@ def as_plain_fields(values: Mapping[str, Any]) -> Json:
     plain = dict(values)
     if constraint := plain.pop("constraint", None):
         plain.update([constraint.source or ("choice", constraint.labels)])
+    if plain.get("tools"):  # as text, like a schema, since TOML has no null
+        plain["tools"] = jsonio.dumps(plain["tools"])
     if plain.get("examples"):
         plain["examples"] = [each.to_json() for each in plain["examples"]]
     return {

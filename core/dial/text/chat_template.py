@@ -15,10 +15,13 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dial.errors import InputError
+from dial.jsonio import Json
 from dial.text.messages import Message
 from dial.text.prompt import AnswerStart
 from dial.text.reasoning import format_of
 from dial.text.splitter import part_after, without_reasoning
+
+_TOOL_VARIABLES = ("tools", "xml_tools")  # the second is SmolLM3's
 
 
 class _Generation(Extension):
@@ -69,18 +72,16 @@ class ChatTemplate:
     def adapt(self, messages: Sequence[Message]) -> Sequence[Message]:
         """Fit the messages to this template, and refuse them if it would silently drop one.
 
-        Earlier answers lose their reasoning. If the template has no system role, the system
-        message joins the first user message.
+        If the template has no system role, the system message joins the first user message.
         """
-        if self.knows_reasoning:
-            messages = [self._without_reasoning(message) for message in messages]
         if messages[0]["role"] == "system" and not self._has_system_role:
             system, *rest = messages
-            user = rest.pop(0)["content"] if rest and rest[0]["role"] == "user" else ""
-            merged = "\n\n".join(filter(None, [system["content"], user]))
-            messages = [{"role": "user", "content": merged}, *rest]
-        roles = [message["role"] for message in messages]
-        turns = roles[1:] if roles[0] == "system" else roles
+            user = rest.pop(0) if rest and rest[0]["role"] == "user" else {"role": "user"}
+            merged = "\n\n".join(filter(None, [system["content"], user.get("content")]))
+            messages = [{**user, "content": merged}, *rest]
+        said = [each for each in messages if not each.keys() & {"tool_calls", "tool_call_id"}]
+        roles = [message["role"] for message in said]
+        turns = roles[1:] if roles[:1] == ["system"] else roles
         alternating = set(turns[::2]) == {"user"} and set(turns[1::2]) <= {"assistant"}
         lost = None if alternating else self._first_dropped(roles)
         if lost is not None:
@@ -90,8 +91,9 @@ class ChatTemplate:
             )
         return messages
 
-    def _without_reasoning(self, message: Message) -> Message:
-        if message["role"] != "assistant":
+    def without_reasoning(self, message: Message) -> Message:
+        """Take the reasoning out of a message, if it is an earlier answer."""
+        if message["role"] != "assistant" or not self.knows_reasoning:
             return message
         return {**message, "content": without_reasoning(self.format, message["content"])}
 
@@ -128,16 +130,17 @@ class ChatTemplate:
         has_switch = on != off
         return think or not has_switch or self.format.always
 
-    def render(self, messages: Sequence[Message], think: bool) -> str:
+    def render(self, messages: Sequence[Message], think: bool, tools: Sequence[Json] = ()) -> str:
         format = self.format
+        variables = format.variables(think)
+        if tools:
+            variables |= dict.fromkeys(_TOOL_VARIABLES, tools)
         if format.past_answers:
             messages = [
                 format.past_answers | dict(m) if m["role"] == "assistant" else m for m in messages
             ]
         try:
-            text = self._template.render(
-                messages=messages, add_generation_prompt=True, **format.variables(think)
-            )
+            text = self._template.render(messages=messages, add_generation_prompt=True, **variables)
         except Exception as error:  # a template can raise whatever Python can
             raise InputError(f"the chat template refused these messages: {error}") from error
         if format.skip and not think and text.rstrip().endswith(format.opens):

@@ -1,13 +1,20 @@
 """A conversation as tokens. Only the template makes special tokens: a message's text stays text."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
+from dial.errors import InputError
+from dial.jsonio import Json
 from dial.llama.vocabulary import Vocabulary
 from dial.text.chat_template import ChatTemplate
 from dial.text.messages import Message
 from dial.text.prompt import Prompt
+from dial.text.tool_turns import TOOL_TAGS, Layout, layouts_of
+from dial.text.tools import ToolUse
 
 _NONCHARACTERS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
 
@@ -39,11 +46,21 @@ class ChatTokenizer:
         self._last = _Tokenised()
 
     def prompt(self, messages: Sequence[Message], think: bool, prefill: str | None) -> Prompt:
-        *earlier, last = self._escape_messages(self.template.adapt(messages), prefill or "")
-        # A mark after the last message's text shows where that ends in the template's output.
+        messages, _ = self._escape_all(messages, [], prefill or "")
+        return self._prompt(messages, [], think, prefill)
+
+    def _prompt(
+        self, messages: Sequence[Message], tools: Sequence[Json], think: bool, prefill: str | None
+    ) -> Prompt:
+        """Render messages and tools that are already escaped, and tokenise the text."""
+        *earlier, last = self.template.adapt(messages)
+        # Two marks after the last message's text show where that ends in the template's output.
+        flag = 2 * self._mark
         content = last["content"].rstrip()
-        flagged = {**last, "content": content + self._mark + last["content"][len(content) :]}
-        before, _, ending = self.template.render([*earlier, flagged], think).rpartition(self._mark)
+        flagged = {**last, "content": content + flag + last["content"][len(content) :]}
+        rendered = self.template.render([*earlier, flagged], think, tools)
+        rendered = rendered.replace(_as_code(self._mark), self._mark)
+        before, _, ending = rendered.rpartition(flag)
         text = before + ending
         lead = self.template.answer_start(ending, think)
         begins = text.rfind(content.lstrip())
@@ -56,18 +73,24 @@ class ChatTokenizer:
         added = len(prompt.tokens) - len(tokens)
         return replace(prompt, lead=lead, landmarks=(opening + added, closing + added))
 
-    def _escape_messages(self, messages: Sequence[Message], prefill: str) -> list[Message]:
-        """Choose a mark that occurs in neither the messages nor the prefill, and escape with it."""
-        contents = [message["content"] for message in messages]
-        all_text = "".join(contents) + prefill
-        unused = (each for each in _NONCHARACTERS if each not in all_text)
+    def _escape_all(
+        self, messages: Sequence[Message], tools: Sequence[Json], prefill: str
+    ) -> tuple[list[Message], list[Json]]:
+        """Choose a mark that occurs in none of these, and escape every text in them with it."""
+        given = [list(map(self.template.without_reasoning, messages)), tools]
+        texts: list[str] = []
+        _with_texts(given, texts.append)
+        all_text = "".join(texts) + prefill
+        unused = (m for m in _NONCHARACTERS if m not in all_text and _as_code(m) not in all_text)
         mark = next(unused, "".join(_NONCHARACTERS))
         if mark != self._mark:
             self._mark = mark
             self._escaped = {}
             self._last = _Tokenised()
-        self._escaped = {text: self._escaped.get(text) or self._escape(text) for text in contents}
-        return [{**message, "content": self._escaped[message["content"]]} for message in messages]
+        known = self._escaped
+        self._escaped = {text: known.get(text) or self._escape(text) for text in set(texts)}
+        escaped_messages, escaped_tools = _with_texts(given, self._escaped.get)
+        return escaped_messages, escaped_tools
 
     def _escape(self, text: str) -> str:
         """Put the mark inside each spelling of a special token, so that it matches nothing."""
@@ -127,6 +150,50 @@ class ChatTokenizer:
             return vocabulary.is_control(token)
         piece = vocabulary.piece(token)
         return len(piece) > 2 and piece[0] in "<[" and piece in self._template_text
+
+
+class ToolTokenizer(ChatTokenizer):
+    """A `ChatTokenizer` for conversations with tools, where a call's markers are special too."""
+
+    def __init__(self, vocabulary: Vocabulary, source: str) -> None:
+        super().__init__(vocabulary, source)
+        self._layouts = layouts_of(self.template, source)
+        self._template_text += " ".join(TOOL_TAGS)
+
+    def prompt_with(
+        self, use: ToolUse, messages: Sequence[Message], think: bool, prefill: str | None
+    ) -> Prompt:
+        """Tokenise a conversation in the first layout that the template does not refuse."""
+        definitions = [json.loads(tool.definition) for tool in use.tools]
+        messages, tools = self._escape_all(messages, definitions, prefill or "")
+
+        def laid_out(layout: Layout) -> Prompt:
+            turns = layout.arranged(messages, tools, use.required)
+            prompt = self._prompt(turns, tools if layout.shows_tools else [], think, prefill)
+            tool_use = replace(use, format=layout.format)
+            return replace(prompt, lead=replace(prompt.lead, tool_use=tool_use))
+
+        *preferred, plain = self._layouts
+        for layout in preferred:
+            with suppress(InputError):  # Llama's template, say, refuses two calls in one turn
+                return laid_out(layout)
+        return laid_out(plain)
+
+
+def _with_texts(value: Any, change: Callable[[str], object]) -> Any:
+    """A copy of a JSON value, with `change` applied to each text in it, its keys included."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {change(str(key)): _with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_texts(item, change) for item in value]
+    return value
+
+
+def _as_code(mark: str) -> str:
+    """A mark as a template writes it when it prints an object as Python, or as ASCII JSON."""
+    return ascii(mark).strip("'")
 
 
 def _any_of(spellings: dict[str, int]) -> str:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from dial.llama.kernels import BLOCK
 from dial.text.reasoning import Part, ReasoningFormat
+from dial.text.tools import ToolUse
 
 
 @dataclass(frozen=True)
 class AnswerStart:
-    """How the model's output begins: with reasoning or not, and with what prefill."""
+    """How the model's output begins: with reasoning or not, with what prefill, and what tools."""
 
     format: ReasoningFormat | None = None
     """None with no chat template."""
@@ -20,6 +21,8 @@ class AnswerStart:
     """The answer's opening. It is in the prompt's tokens unless the model `may_reason` first."""
     space: bool = False
     """Whether a final space was held back for a token to begin with (token healing)."""
+    tool_use: ToolUse | None = None
+    """None if the conversation has nothing to do with tools."""
 
     @property
     def hides_space(self) -> bool:

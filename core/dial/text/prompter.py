@@ -8,9 +8,10 @@ from dial import files
 from dial.errors import ContextFull, InputError
 from dial.llama.vocabulary import Vocabulary
 from dial.models.packaging import Packaging
-from dial.text.chat_tokens import ChatTokenizer
+from dial.text.chat_tokens import ChatTokenizer, ToolTokenizer
 from dial.text.messages import Message, checked_messages
 from dial.text.prompt import AnswerStart, Prompt
+from dial.text.tools import ToolUse
 
 _SAMPLE_CHARACTERS = 2**19  # tokenising more takes seconds
 
@@ -46,6 +47,7 @@ class Prompter:
         think: bool = False,
         prefill: str | None = None,
         heal: bool = True,
+        tool_use: ToolUse | None = None,
     ) -> Prompt:
         """Tokenise text or a conversation, through the chat template unless `raw` or there is none.
 
@@ -59,20 +61,19 @@ class Prompter:
         if self._template and not raw:
             if self._packaging.system and messages[0]["role"] != "system":
                 messages = [{"role": "system", "content": self._packaging.system}, *messages]
-            prompt = self._chat.prompt(messages, think, prefill or None)
+            prompt = self._templated(messages, think, prefill or None, tool_use)
         elif self._packaging.has_template and not raw:
             raise InputError(
                 f"{self._name} has its chat template only in Ollama's own language. Give a Jinja "
                 "one with `chat_template`, or use this model's GGUF file from huggingface.co, or "
                 "`raw`."
             )
-        elif isinstance(content, str) and system is None:
+        elif isinstance(content, str) and system is None and not tool_use:
             prompt = self._raw(content, prefill or None, heal)
         else:
             why = "`raw` uses none" if raw else f"{self._name} has none; `chat_template` gives one"
-            raise InputError(
-                f"a system message or a conversation needs a chat template, and {why}."
-            )
+            what = "giving `tools`" if tool_use else "a system message or a conversation"
+            raise InputError(f"{what} needs a chat template, and {why}.")
         if not prompt.tokens:
             raise InputError("the prompt is empty.")
         self.check_fits(len(prompt.tokens))
@@ -95,6 +96,19 @@ class Prompter:
             sampled = len(self._vocabulary.tokenize(text[:_SAMPLE_CHARACTERS]))
             if sampled > self._context:
                 self.check_fits(sampled * len(text) // _SAMPLE_CHARACTERS, "the prompt has about")
+
+    def _templated(
+        self, messages: list[Message], think: bool, prefill: str | None, use: ToolUse | None
+    ) -> Prompt:
+        if use and use.tools and prefill:
+            raise InputError("`prefill` cannot go with `tools`, since the answer may be a call.")
+        if use or any("tool_calls" in message for message in messages):
+            return self._tool_chat.prompt_with(use or ToolUse(), messages, think, prefill)
+        return self._chat.prompt(messages, think, prefill)
+
+    @cached_property
+    def _tool_chat(self) -> ToolTokenizer:
+        return ToolTokenizer(self._vocabulary, self._template or "")
 
     @cached_property
     def _chat(self) -> ChatTokenizer:

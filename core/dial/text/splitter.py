@@ -55,6 +55,11 @@ class Splitter:
             return len(self._held) < _MAX_GAP
         return any(marker.startswith(bare) or bare.startswith(marker) for marker in self._markers)
 
+    @property
+    def held(self) -> str:
+        """The text that is held back, since it may become a marker."""
+        return self._held
+
     def begin_answer(self, verbatim: bool) -> None:
         """Begin a shaped answer. In a `verbatim` one, a marker is ordinary text."""
         self.part = "answer"

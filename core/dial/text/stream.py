@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Sequence
 from copy import copy
 
+from dial.text.call_reader import CallReader
 from dial.text.splitter import Splitter
 
 
@@ -33,12 +34,21 @@ class Stops:
 
 
 class TextStream:
-    """One run's output: decodes UTF-8, splits off the reasoning, then looks for stop strings."""
+    """One run's output: decodes UTF-8, splits off reasoning and calls, then looks for stop strings.
 
-    def __init__(self, stops: Sequence[str] = (), splitter: Splitter | None = None) -> None:
+    So a stop string ends only words, and never a call.
+    """
+
+    def __init__(
+        self,
+        stops: Sequence[str] = (),
+        splitter: Splitter | None = None,
+        calls: CallReader | None = None,
+    ) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._stops = Stops(stops)
         self.splitter = splitter
+        self.calls = calls
         self.text = self.reasoning = ""
 
     def fork(self) -> "TextStream":
@@ -46,6 +56,7 @@ class TextStream:
         twin._decoder = copy(self._decoder)
         twin._stops = copy(self._stops)
         twin.splitter = copy(self.splitter)
+        twin.calls = copy(self.calls)
         return twin
 
     @property
@@ -56,11 +67,15 @@ class TextStream:
         """The reasoning and the answer that these bytes release."""
         text = self._decoder.decode(data)
         reasoning, text = self.splitter.feed(text) if self.splitter else ("", text)
+        if self.calls:
+            text = self.calls.feed(text)
         return self._release(reasoning, self._stops.feed(text))
 
-    def finish(self) -> tuple[str, str]:
+    def finish(self, cut_short: bool = False) -> tuple[str, str]:
         """Release what was held back. Half a character is dropped."""
         reasoning, text = self.splitter.finish() if self.splitter else ("", "")
+        if self.calls:
+            text = self.calls.feed(text) + self.calls.finish(cut_short)
         return self._release(reasoning, self._stops.feed(text) + self._stops.held)
 
     def _release(self, reasoning: str, text: str) -> tuple[str, str]:
