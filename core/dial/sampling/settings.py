@@ -17,6 +17,7 @@ Bias = tuple[tuple[str | int, float], ...]
 KNOBS, CUTS, REPETITION = "Sampling", "More sampling", "Repetition"
 """The headings under which `--help-all` lists the settings."""
 PENALTY_SCOPES = ("window", "answer")
+RANGES_HINT = " Lists and ranges are for compare, sweep and odds."
 _HUGE = 1e6  # far past any use, and small enough that float32 logits stay finite
 _MINUS_ONE = {"top_k": 0.0, "top_n_sigma": 0.0, "penalty_window": 2.0**31, "dry_window": 2.0**31}
 """What other tools mean by -1: off, or the whole text."""
@@ -69,7 +70,7 @@ def to_number(value: object, name: str) -> float:
     if isinstance(value, str) and value.replace(",", "", 1).isdigit():
         hint = f" Did you mean {value.replace(',', '.')}?"
     elif isinstance(value, str) and ("," in value or ":" in value):
-        hint = " Lists and ranges are for compare, sweep and odds."
+        hint = RANGES_HINT
     raise InputError(f"{name} must be a number, not {value!r}.{hint}")
 
 
@@ -150,7 +151,7 @@ class Settings:
     dynatemp_exp: float = _number(1.0, 0, _HUGE, CUTS, "The exponent on the entropy, for dynatemp.")
     ignore_eos: bool = False
     penalty_scope: str = "window"
-    """What the penalties count: the last `penalty_window` tokens, or all that the run has written."""
+    """What the penalties count: the last `penalty_window` tokens, or the whole answer."""
 
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():

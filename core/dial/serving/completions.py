@@ -4,11 +4,13 @@ Fields that only a server has, such as `stream`, are taken out here. The rest go
 as a case from a file does.
 """
 
+import itertools
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from dial import defaults, files
+from dial import defaults
 from dial.calibration.calibration import VOID
 from dial.errors import InputError
 from dial.jsonio import Json
@@ -18,11 +20,21 @@ from dial.request.parsing import dial_name
 from dial.request.reader import Reader
 from dial.request.request import Request
 from dial.sampling.seeds import fresh_seed
-from dial.sampling.settings import Settings
+from dial.sampling.settings import RANGES_HINT, Settings, label
 
 _MAX_LOGPROBS = 20
 _THINKING_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _EFFORTS = ("none", "minimal", *_THINKING_EFFORTS)
+_MAX_SUSPECTS = 64  # fields that are tried alone, to find the one at fault
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class FieldError(InputError):
+    """A refusal that one field of a body caused. `param` is the client's name for it."""
+
+    def __init__(self, message: str, param: str) -> None:
+        super().__init__(message)
+        self.param = param
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,42 @@ def read(body: object, chat: bool, base: Request) -> CompletionRequest:
     """Parse and check a body. Its own settings win over the server's, which are in `base`."""
     if not isinstance(body, dict):
         raise InputError("the body must be a JSON object.")
-    files.encodable(json.dumps(body, ensure_ascii=False), "the body")
+    try:
+        return _read(body, chat, base)
+    except InputError as error:
+        name = _field_at_fault(str(error), body, chat, base)
+        if name is None:
+            raise
+        raise FieldError(_in_clients_words(str(error), name), name) from error
+
+
+def _field_at_fault(message: str, body: Json, chat: bool, base: Request) -> str | None:
+    """The field that gets this refusal by itself, in a body that is otherwise sound."""
+    sound = {"messages": [{"role": "user", "content": "?"}]} if chat else {"prompt": "?"}
+    for name, value in itertools.islice((dict.fromkeys(sound) | body).items(), _MAX_SUSPECTS):
+        try:
+            _read(sound | {name: value}, chat, base)
+        except InputError as error:
+            if str(error) == message:
+                return name
+    return None
+
+
+def _in_clients_words(message: str, name: str) -> str:
+    """Where a message opens with dial's name for a field, put the name that the client used."""
+    ours = "bias" if name == "logit_bias" else dial_name(name)
+    subject, _, rest = message.partition(" ")
+    if subject in (ours, label(ours)):
+        message = f"{name} {rest}"
+    return message.removesuffix(RANGES_HINT)
+
+
+def _read(body: Json, chat: bool, base: Request) -> CompletionRequest:
+    if _LONE_SURROGATE.search(json.dumps(body, ensure_ascii=False)):
+        raise InputError(
+            "the body holds half of a character, as a text does that was cut in the middle of an "
+            "emoji. Cut texts between whole characters."
+        )
     fields = {name: value for name, value in body.items() if value is not None and name != "model"}
     samples = _pop_int(fields, "n", 1, defaults.MAX_ANSWERS) or 1
     stream = _pop_bool(fields, "stream")
@@ -76,6 +123,13 @@ def read(body: object, chat: bool, base: Request) -> CompletionRequest:
 def _request(case: Case, base: Request) -> Request:
     """The whole request. If the client changed what was calibrated, its answer is flagged."""
     request = case.merged(base)
+    if "\0" in request.question:
+        raise InputError("the prompt holds a NUL character. Send text, and not binary data.")
+    if not isinstance(request.prompt, str) and request.prompt[-1]["role"] == "assistant":
+        raise InputError(
+            "the messages end with the assistant's. End them with the user's or a tool's, and "
+            'send the text as "prefill" if the model should go on from it.'
+        )
     return request.but(calibration=VOID) if calibrated.changes_by(case, base) else request
 
 

@@ -1,10 +1,12 @@
 """Builds the responses of OpenAI's protocol from steps and errors."""
 
 import math
+import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
 
+from dial import jsonio
 from dial.engine.run import Candidate, Result, Step
 from dial.errors import Busy, ContextFull, DialError, InputError, Stopping, respelled
 from dial.jsonio import Json
@@ -12,7 +14,21 @@ from dial.llama.vocabulary import Vocabulary
 from dial.request.field import Scope
 from dial.request.request import names_in
 from dial.sampling.settings import label
-from dial.serving.completions import CompletionRequest
+from dial.serving.completions import CompletionRequest, FieldError
+from dial.serving.speller import Spelled, Speller
+
+NO_RESPONSES_API = (
+    "dial does not serve the Responses API. Use /v1/chat/completions: in OpenAI's client, call "
+    "client.chat.completions.create; in LangChain, give ChatOpenAI use_responses_api=False; in "
+    'pydantic-ai, use OpenAIChatModel or the prefix "openai-chat:"; in instructor, give '
+    "mode=instructor.Mode.TOOLS; in LiteLLM, call litellm.completion."
+)
+"""The message of the 404 for /v1/responses."""
+
+
+class SchemaViolation(DialError):
+    """A finished answer broke a part of its schema that no grammar can enforce."""
+
 
 _MIN_LOGPROB = -9999.0  # the protocol's logprob for a token too unlikely to tell
 _ERRORS = (
@@ -20,21 +36,36 @@ _ERRORS = (
     (InputError, 400, None),
     (Busy, 429, "rate_limit_exceeded"),
     (Stopping, 503, None),
+    (SchemaViolation, 500, "schema_violation"),
     (DialError, 500, None),
 )
 # An error names a field as a client sends it, or as an option if only the server can set it.
-_SPELLINGS = {name: f'"{name}"' for name in names_in(Scope.RUN, Scope.WRITING)}
+_CLIENT_FIELDS = names_in(Scope.RUN, Scope.WRITING)
+_SPELLINGS = {name: f'"{name}"' for name in _CLIENT_FIELDS}
 _SPELLINGS |= {name: f"the server's --{label(name)}" for name in names_in(Scope.MODEL)}
 
 
-def error_body(status: int, message: str, code: str | None = None) -> Json:
+def error_body(
+    status: int, message: str, code: str | None = None, param: str | None = None
+) -> Json:
     kind = "server_error" if status >= 500 else "invalid_request_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
 def status_and_body(error: DialError) -> tuple[int, Json]:
     status, code = next((status, code) for kind, status, code in _ERRORS if isinstance(error, kind))
-    return status, error_body(status, respelled(str(error), _SPELLINGS), code)
+    cause, *advice = re.split(r"(?<=\.) ", str(error))
+    usable = [each for each in advice if set(_fields_in(each)) <= _SPELLINGS.keys()]
+    message = respelled(" ".join([cause, *usable]), _SPELLINGS)
+    param = next((name for name in _fields_in(cause) if name in _CLIENT_FIELDS), None)
+    if isinstance(error, FieldError):
+        param = error.param
+    return status, error_body(status, message, code, param)
+
+
+def _fields_in(message: str) -> list[str]:
+    """The fields that a message names. Advice about one that a client cannot send is left out."""
+    return re.findall(r"`([a-z_]+)`", message)
 
 
 class Reply:
@@ -49,10 +80,12 @@ class Reply:
         self.id = f"{prefix}-{secrets.token_hex(12)}"
         self._head = {"id": self.id, "created": int(time.time()), "model": model}
         self._head["seed"] = request.requests[0].seed
-        prompts = [each.prompt for each in request.requests for _ in range(request.samples)]
+        runs = [each for each in request.requests for _ in range(request.samples)]
         self._results: dict[int, Result] = {}
-        self._steps: list[list[Step]] = [[] for _ in prompts]
-        self._offsets = [len(prompt) for prompt in prompts]  # each run's next `text_offset`
+        self._spellers = [Speller(each.stop) for each in runs]
+        self._spelled: list[list[Spelled]] = [[] for _ in runs]  # tokens that are not yet sent
+        self._lengths = [0 for _ in runs]  # of each run's words so far
+        self._offsets = [len(each.prompt) for each in runs]  # each run's next `text_offset`
 
     @property
     def candidates(self) -> int | None:
@@ -64,40 +97,56 @@ class Reply:
 
     @property
     def finished(self) -> bool:
-        return len(self._results) == len(self._steps)
+        return len(self._results) == len(self._spellers)
 
-    def add(self, step: Step) -> None:
-        if not self._request.stream:
-            self._steps[step.run].append(step)
-        if step.result:
-            self._results[step.run] = step.result
+    def add(self, step: Step) -> str:
+        """Take in a step, and return the words that it adds. An invalid answer raises an error."""
+        words = step.text
+        if result := step.result:
+            if result.violation:
+                raise SchemaViolation(
+                    f"the model's answer does not fit its schema: {result.violation}. "
+                    "Try again, and state that rule in the prompt."
+                )
+            self._results[step.run] = result
+            if result.tool_calls:
+                words = result.words[self._lengths[step.run] :]
+        self._lengths[step.run] += len(words)
+        if self._request.logprobs is not None:
+            is_label = step.id >= self._vocabulary.size
+            token = step.piece.encode() if is_label else self._vocabulary.text(step.id)
+            self._spelled[step.run] += self._spellers[step.run].add(step, token, words)
+        return words
 
     def whole(self) -> Json:
         choices = []
         for index, result in sorted(self._results.items()):
             content: Json = {"text": result.text}
             if self._request.chat:
-                message = {"content": ""} | _delta(result.text, result.reasoning)
-                content = {"message": message | {"role": "assistant", "refusal": None}}
-            choices.append(self._choice(index, content, self._steps[index], result))
+                content = {"message": _message(result)}
+            choices.append(self._choice(index, content, result, with_logprobs=True))
         return self._envelope("chat.completion", choices) | {
             "usage": self._usage(),
             **self._results[0].trust,
         }
 
     def chunks(self, step: Step) -> Iterator[Json]:
-        self.add(step)
+        """The chunks for one step. Calls are sent last and whole, so that each of them parses."""
+        words = self.add(step)
         chat = self._request.chat
         index = step.run
         content: Json
         if chat and not step.position:
             yield self._chunk(self._choice(index, {"delta": {"role": "assistant", "content": ""}}))
-        if step.text or step.reasoning or self._with_logprobs([step]):
-            content = {"delta": _delta(step.text, step.reasoning)} if chat else {"text": step.text}
-            yield self._chunk(self._choice(index, content, [step]))
+        if words or step.reasoning or self._spelled[index]:
+            content = {"delta": _delta(words, step.reasoning)} if chat else {"text": words}
+            yield self._chunk(self._choice(index, content, with_logprobs=True))
         if step.result:
+            for number, call in enumerate(_tool_calls(step.result)):
+                content = {"delta": {"tool_calls": [{"index": number, **call}]}}
+                yield self._chunk(self._choice(index, content))
             content = {"delta": {}} if chat else {"text": ""}
-            yield self._chunk(self._choice(index, content, result=step.result)) | step.result.trust
+            yield self._chunk(self._choice(index, content, step.result)) | step.result.trust
         if self.finished and self._request.usage:
             yield self._chunk() | {"usage": self._usage()}
 
@@ -110,12 +159,12 @@ class Reply:
         return {**self._head, "object": kind, "choices": choices}
 
     def _choice(
-        self, index: int, content: Json, steps: Sequence[Step] = (), result: Result | None = None
+        self, index: int, content: Json, result: Result | None = None, with_logprobs: bool = False
     ) -> Json:
-        reason = None
-        if result:
-            reason = "length" if result.cut_short else "stop"
-        logprobs = self._logprobs(steps) if steps and self._request.logprobs is not None else None
+        reason = _finish_reason(result) if result else None
+        logprobs = None
+        if with_logprobs and self._request.logprobs is not None:
+            logprobs = self._logprobs(index)
         choice = {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
         return choice | (result.trust if result else {})
 
@@ -127,27 +176,21 @@ class Reply:
         total = prompt + completion
         return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": total}
 
-    def _with_logprobs(self, steps: Sequence[Step]) -> list[Step]:
-        """The steps that get a logprob: the answer's, without one that only ends or stops it."""
-        if self._request.logprobs is None:
-            return []
-        return [each for each in steps if not each.reasoning and not self._only_ends(each)]
-
-    def _only_ends(self, step: Step) -> bool:
-        if step.result and step.result.finish == "stop":
-            return not step.text
-        return step.id < self._vocabulary.size and self._vocabulary.is_end(step.id)
-
-    def _logprobs(self, steps: Sequence[Step]) -> Json:
+    def _logprobs(self, index: int) -> Json:
+        """The logprobs of the tokens that a run has settled since this was last called."""
         entries: list[Json] = []
         offsets = []
-        for step in self._with_logprobs(steps):
-            assert step.table
-            likeliest = sorted(step.table.candidates, key=lambda each: -each.logit)
+        for spelled in self._spelled[index]:
+            table = spelled.step.table
+            assert table
+            likeliest = sorted(table.candidates, key=lambda each: -each.logit)
             top = [*map(self._entry, likeliest[: self._request.logprobs])]
-            entries.append(self._entry(step.table.chosen) | {"top_logprobs": top})
-            offsets.append(self._offsets[step.run])
-            self._offsets[step.run] += len(bytes(entries[-1]["bytes"]).decode(errors="ignore"))
+            token = spelled.data.decode(errors="backslashreplace")
+            chosen = self._entry(table.chosen) | {"token": token, "bytes": list(spelled.data)}
+            entries.append(chosen | {"top_logprobs": top})
+            offsets.append(self._offsets[index])
+            self._offsets[index] += len(spelled.data.decode(errors="ignore"))
+        self._spelled[index] = []
         if self._request.chat:
             return {"content": entries, "refusal": None}
         return {
@@ -165,6 +208,31 @@ class Reply:
         data = token.piece.encode() if is_label else self._vocabulary.spelling(token.id)
         logprob = math.log(token.p_model) if token.p_model else _MIN_LOGPROB
         return {"token": token.piece, "logprob": logprob, "bytes": list(data)}
+
+
+def _finish_reason(result: Result) -> str:
+    if result.cut_short:
+        return "length"
+    return "tool_calls" if result.tool_calls else "stop"
+
+
+def _message(result: Result) -> Json:
+    message: Json = {"role": "assistant", "content": "", "refusal": None}
+    if result.tool_calls:
+        message |= {"content": None, "tool_calls": _tool_calls(result)}
+    return message | _delta(result.words, result.reasoning)
+
+
+def _tool_calls(result: Result) -> list[Json]:
+    """A result's calls, each with a new id, and with its arguments as text."""
+    return [
+        {
+            "id": f"call_{secrets.token_hex(12)}",
+            "type": "function",
+            "function": {"name": call["name"], "arguments": jsonio.dumps(call["arguments"])},
+        }
+        for call in result.tool_calls or ()
+    ]
 
 
 def _delta(text: str, reasoning: str | None) -> Json:
