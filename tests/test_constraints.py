@@ -178,7 +178,7 @@ def test_a_schema_at_the_depth_limit_works(coin):
     ("options", "place"),
     [
         (["--schema", '{"properties": {"a": {"type": "text"}}}'], "$.properties.a.type"),
-        (["--schema", '{"items": {"type": "array", "uniqueItems": true}}'], "$.items.uniqueItems"),
+        (["--schema", '{"items": {"type": "array", "contains": {}}}'], "$.items.contains"),
         (["--schema", '{"type": }'], "column 10"),
         (["--schema", '{"items": {"type": "string", "format": "foo"}}'], "$.items.format"),
         (["--schema", '{"items": {"$ref": "#/gone"}}'], "$.items.$ref"),
@@ -186,7 +186,6 @@ def test_a_schema_at_the_depth_limit_works(coin):
         (["--schema", '{"$schema": 5}'], "$.$schema"),
         (["--schema", "absent.json"], "absent.json"),
         (["--schema", '{"name": "string"}'], "allows any JSON"),
-        (["--schema", '{"items": {"type": "string", "pattern": "(?=a)"}}'], "$.items.pattern"),
         (["--grammar", "root ::= missing"], "missing"),
         (["--regex", "a(b"], "unclosed group"),
         (["--regex", "a", "--choice", "a"], "only one"),

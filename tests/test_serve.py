@@ -156,7 +156,7 @@ def test_what_cannot_be_done_is_refused_by_name(coin, tmp_path):
     (secret := tmp_path / "schema.json").write_text('{"const": "secret"}')
     image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}]
     wrong = [
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"functions": [{"name": "f"}]}, "functions"),
         ({"messages": image}, "image"),
         ({"modalities": ["text", "audio"]}, "modalities"),
         ({"messages": [{"role": "tool", "content": "4"}]}, "tool"),

@@ -47,6 +47,8 @@ def watch(
         streams.write_json(event | result.to_json() | ({"served": True} if served else {}))
     elif display.on_screen and not display.is_live:
         streams.notice(knobs.with_seed(request))
+    if result.violation:
+        raise DialError(f"the answer does not fit its schema: {result.violation}.")
     if result.complete is False:
         raise DialError(
             f"the answer is incomplete: {endings.limit_reached(result) or 'it stopped early.'}"

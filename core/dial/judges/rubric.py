@@ -15,6 +15,7 @@ from dial.models import inspect
 from dial.request.case import Case
 from dial.request.request import Content, Request
 from dial.text.constraint import Constraint
+from dial.text.messages import text_of
 
 if TYPE_CHECKING:
     from dial.engine.engine import Engine
@@ -100,7 +101,7 @@ def _transcript(prompt: Content) -> str:
     turns = [each for each in prompt if each["role"] != "system"]
     if len(turns) == 1:
         return str(turns[0]["content"])
-    return "\n\n".join(f"{each['role']}: {each['content']}" for each in turns)
+    return "\n\n".join(f"{each['role']}: {text_of(each)}" for each in turns)
 
 
 def _fenced(text: str) -> str:
