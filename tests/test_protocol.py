@@ -147,6 +147,7 @@ def test_an_error_speaks_of_the_clients_own_field(coin):
 
 def test_no_value_in_a_field_of_tools_is_the_servers_fault(caller):  # noqa: F811
     values = [True, -5, "", "x", "[", [], [[]], [None], {}, {"type": []}, {"name": []}, [{}]]
+    values.append('{"a": ' * 600 + "1" + "}" * 600)
     with serving(caller, "-n", 2) as server:
         for value in values:
             function = [{"name": "f", key: value} for key in ("name", "parameters", "arguments")]

@@ -106,12 +106,13 @@ def test_words_and_several_calls_come_apart(scripted):
         steps = answer(model, f"Let me look.\n\n{TAGGED_CALL}\n{TAGGED_CALL}", stop="Paris")
         one = answer(model, f"{TAGGED_CALL}\n{TAGGED_CALL}", parallel_tool_calls=False)[-1].result
         words = answer(model, "1 < 2 <tool")[-1].result
+        spaced = answer(model, f"{TAGGED_CALL}\n")[-1].result
     result = steps[-1].result
     assert (result.preamble, result.tool_calls) == ("Let me look.", [PARIS, PARIS])
     assert (json.loads(result.text), result.complete) == ([PARIS, PARIS], True)
     assert "".join(step.text for step in steps) == f"Let me look.\n{result.text}"
     assert "".join(step.call for step in steps) == f"{TAGGED_CALL}\n{TAGGED_CALL}"
-    assert json.loads(one.text) == PARIS
+    assert json.loads(one.text) == json.loads(spaced.text) == PARIS
     assert (words.text, words.tool_calls, words.complete) == ("1 < 2 <tool", None, None)
 
 
@@ -203,10 +204,10 @@ def test_judges_see_the_call_and_a_resumed_sweep_keeps_it(caller, tmp_path):
     asked = [{"role": "user", "content": "go"}]
     made = {"role": "assistant", "tool_calls": [{"function": LIT}]}
     cases = tmp_path / "cases.jsonl"
-    line = {"messages": [*asked, made], "tools": [LIGHT], "right": LIT}
+    line = {"messages": [*asked, made], "tools": [LIGHT]}
     cases.write_text(json.dumps(line))
     words = ["-m", caller, "--gold", "assistant", "--temp", 0, "--expect", '"on": true']
-    (result,) = dial("batch", cases, *words, "--vote", 1).lines
+    (result,) = dial("batch", cases, *words).lines
     assert (result["passed"], result["tool_calls"]) == (True, [LIT])
     sweep = ["sweep", "--prompts", cases, *words, "-o", tmp_path / "r.jsonl", "--format", "json"]
     assert dial(*sweep).json["reused"] == 0

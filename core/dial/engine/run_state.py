@@ -124,7 +124,6 @@ class RunState:
 
     def odds(self, row: LogitsRow, sampler: Sampler, coin: bool) -> Distribution:
         """The distribution of the next token under `sampler`, within what the shape allows."""
-
         history = self._penalised(sampler)
 
         def distribution() -> Distribution:

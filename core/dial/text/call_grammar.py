@@ -30,10 +30,11 @@ class CallGrammar:
         ]
         more = ""
         if use.parallel and format.between is not None:
-            more = f"({self._rule(format.between)} call)*"
+            # White space after a call must not commit the model to another.
+            more = f"({self._rule(format.between)} call)* GAP?"
         lark = [
-            "start: calls | @answer" if answer else "start: calls",
-            f"calls: GAP? {self._rule(format.start)} call {more} {self._rule(format.end)}",
+            "start: calls | @answer" if answer else "start: GAP? calls",
+            f"calls: {self._rule(format.start)} call {more} {self._rule(format.end)}",
             f"call: {self._rule(format.head)} ({' | '.join(named)}) {self._rule(format.tail)}",
             r"GAP: /[ \n]{1,2}/",
         ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from dial import jsonio
+from dial import defaults, jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.text.call_formats import as_text
@@ -97,7 +97,17 @@ def _call(call: object, number: int) -> Json:
         arguments = jsonio.loads(arguments, f'in "tool_calls", the text of {name}\'s arguments')
     if not isinstance(arguments, dict):
         raise InputError(f'in "tool_calls", the arguments of {name} must be a JSON object.')
+    if _is_deeper(arguments, defaults.MAX_SCHEMA_DEPTH):
+        raise InputError(f'in "tool_calls", the arguments of {name} are nested too deeply.')
     return {"id": str(call.get("id") or number), "function": {"name": name, "arguments": arguments}}
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    """Whether a JSON value is nested more than this many levels deep."""
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(child, levels - 1) for child in children)
 
 
 def _matched(results: list[Json], asking: Message) -> list[Json]:

@@ -1,6 +1,7 @@
 """Text or messages in, a prompt's tokens out."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -100,11 +101,16 @@ class Prompter:
     def _templated(
         self, messages: list[Message], think: bool, prefill: str | None, use: ToolUse | None
     ) -> Prompt:
+        """Tokenise a conversation through the chat template."""
         if use and use.tools and prefill:
             raise InputError("`prefill` cannot go with `tools`, since the answer may be a call.")
+        # A tokenizer has state, so a copy is used: a server may tokenise on many threads.
         if use or any("tool_calls" in message for message in messages):
-            return self._tool_chat.prompt_with(use or ToolUse(), messages, think, prefill)
-        return self._chat.prompt(messages, think, prefill)
+            return copy(self._tool_chat).prompt_with(use or ToolUse(), messages, think, prefill)
+        chat = copy(self._chat)
+        prompt = chat.prompt(messages, think, prefill)
+        self._chat = chat
+        return prompt
 
     @cached_property
     def _tool_chat(self) -> ToolTokenizer:

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import jsonschema
-import regex
 from jsonschema.protocols import Validator
 from referencing import Registry
 
@@ -44,5 +43,7 @@ def _validator(text: str) -> Validator | None:
 
 def _pattern(_: object, pattern: str, value: Any, __: object) -> Iterator[Exception]:
     """The keyword `pattern`, with a time limit."""
+    import regex  # not at the top: most schemas need no validator
+
     if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
         yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
