@@ -123,6 +123,7 @@ def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:
     failures = {
         'could not run (see "error")': tally.errors,
         "stopped before the constraint was complete": tally.incomplete,
+        "broke a rule of the schema": tally.invalid,
         "stopped while still reasoning": tally.unanswered,
     }
     if failed := sum(failures.values()):

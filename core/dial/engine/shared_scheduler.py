@@ -158,4 +158,4 @@ class SharedScheduler(Scheduler):
 
 def _has_grammar(run: Run) -> bool:
     """Whether llguidance masks this run's tokens. A choice has a search for labels instead."""
-    return bool(run.constraint and not run.constraint.labels)
+    return bool(run.prompt.lead.tool_use or (run.constraint and not run.constraint.labels))

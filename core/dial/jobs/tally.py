@@ -6,6 +6,7 @@ from dial.jsonio import Json
 
 INCOMPLETE = "the answer stopped before it satisfied the constraint."
 UNANSWERED = "the model stopped while it was still reasoning, so there is no answer."
+VIOLATION = "the answer does not fit its schema: "
 _COUNTED = ("finish", "complete", "passed", "review")
 
 
@@ -13,6 +14,8 @@ def problem_of(record: Json) -> str | None:
     """Why a result holds no usable answer, if it does not."""
     if "error" in record:
         return str(record["error"])
+    if "violation" in record:
+        return f"{VIOLATION}{record['violation']}."
     if record.get("reasoning") and not record["text"]:
         return UNANSWERED
     return INCOMPLETE if record.get("complete") is False else None
@@ -27,6 +30,7 @@ class Tally:
     """The cases that could not be run."""
     incomplete: int = 0
     unanswered: int = 0
+    invalid: int = 0
     judged: int = 0
     passes: int = 0
     cut_short: int = 0
@@ -43,6 +47,8 @@ class Tally:
             self.incomplete += 1
         elif problem == UNANSWERED:
             self.unanswered += 1
+        elif problem and problem.startswith(VIOLATION):
+            self.invalid += 1
         elif problem:
             self.errors += 1
         if "passed" in record:

@@ -35,7 +35,8 @@ class Log:
         )
         try:
             self._check_and_mend()
-            path.chmod(0o600)
+            if path.is_file():
+                path.chmod(0o600)
         except BaseException:
             self.close()
             raise

@@ -106,11 +106,14 @@ class CompletionResponse:
         yield "data: [DONE]\n\n"
 
     async def _next_events(self) -> str:
-        """The events of the next steps. If none come soon, a comment keeps the client waiting."""
-        try:
-            async with asyncio.timeout(_KEEP_ALIVE):
-                steps = await self._next_steps()
-        except TimeoutError:
-            return ": keep-alive\n\n"
-        chunks = (chunk for step in steps for chunk in self._reply.chunks(step))
+        """The next events, or a comment if there are none soon, as while a call is written."""
+        deadline = self._loop.time() + _KEEP_ALIVE
+        chunks: list[Json] = []
+        while not chunks:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    steps = await self._next_steps()
+            except TimeoutError:
+                return ": keep-alive\n\n"
+            chunks = [chunk for step in steps for chunk in self._reply.chunks(step)]
         return "".join(f"data: {jsonio.dumps(chunk)}\n\n" for chunk in chunks)

@@ -152,7 +152,9 @@ async def _handle_error(monitor: Monitor, call: HTTPRequest, error: Exception) -
     if not isinstance(error, HTTPException):
         return Response(status_code=400)  # nobody is left to read it
     message = error.detail
-    if error.status_code in (404, 405):
+    if call.url.path.startswith("/v1/responses"):
+        message = replies.NO_RESPONSES_API
+    elif error.status_code in (404, 405):
         message = (
             f"dial does not serve {call.method} {call.url.path}. It has POST /v1/chat/completions "
             "and /v1/completions, and GET /v1/models and /health."
