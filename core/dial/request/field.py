@@ -1,7 +1,9 @@
 """How a field of a request is declared, and how its values are checked."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar, cast
@@ -79,6 +81,20 @@ def text(value: object, name: str) -> str:
     if not isinstance(value, str):
         raise InputError(f"{name} must be text, not {value!r}.")
     return value
+
+
+def path(value: object, name: str) -> str:
+    """Check the path of a file, and return it as text."""
+    return text(os.fspath(value) if isinstance(value, os.PathLike) else value, name)
+
+
+def scale(value: object, name: str) -> float:
+    """Check a factor, which may be negative or be spelled as text."""
+    with suppress(ValueError):
+        number = float(str(value))
+        if abs(number) <= 1000:
+            return number
+    raise InputError(f"{name} must be a number from -1000 to 1000, not {value!r}.")
 
 
 def switch(value: object, name: str) -> bool:

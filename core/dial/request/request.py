@@ -142,6 +142,22 @@ class Request:
         metavar="NAME",
         short="-m",
     )
+    lora = Field[str | None](
+        Kind.TEXT,
+        Scope.MODEL,
+        None,
+        "Apply this LoRA adapter, a GGUF file, to the model. '' is none.",
+        check=field.path,
+        metavar="FILE",
+    )
+    lora_scale = Field[float](
+        Kind.NUMBER,
+        Scope.MODEL,
+        1.0,
+        "How strongly the adapter applies; 0 is not at all. Default: 1.",
+        check=field.scale,
+        metavar="X",
+    )
     chat_template = Field[str | None](
         Kind.TEXT,
         Scope.MODEL,
