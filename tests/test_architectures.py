@@ -11,7 +11,7 @@ import tiny
 from dial import Constraint, Model, Request, Run, Sampler
 from dial.interactive.conversation import Conversation
 from dial.interactive.exploration import Exploration
-from dial.llama import devices, native, tensors
+from dial.llama import devices
 from dial.llama.context import Context
 from dial.text.prompt import Prompt
 from harness import dial, load, run
@@ -155,28 +155,6 @@ def test_the_promise_of_replay_follows_the_tensors(tmp_path, random_path):
     ]
     assert [each["inexact_because"] for each in facts] == [None, "F32 tensors", None]
     assert [each["exact_replay"] for each in facts] == [True, False, True]
-
-
-@pytest.mark.parametrize(("share", "said"), [(0, "0 of 3"), (0.7, "2 of 3"), (1.1, None)])
-def test_the_layers_that_fit_go_to_the_gpu(random_path, monkeypatch, share, said):
-    """No GPU is needed: llama.cpp is asked for the layers, and puts them where it can."""
-    whole, asked = sum(devices.layer_sizes(tensors.read(random_path), 8192)), []
-    assert whole == pytest.approx(random_path.stat().st_size + 2 * 8192 * 256, rel=0.02)
-    gpu, real = (
-        devices.Device("gpu", 2**30 + int(share * whole)),
-        native.lib.llama_model_load_from_file,
-    )
-    monkeypatch.setattr(devices, "present", lambda: [devices.Device("cpu", 2**40), gpu])
-    monkeypatch.setattr(
-        native.lib,
-        "llama_model_load_from_file",
-        lambda p, o: asked.append(o.n_gpu_layers) or real(p, o),
-    )
-    with Model.load(random_path) as model:
-        assert [note[:6] for note in model.engine.notes] == ([said] if said else [])
-        assert asked == [int(said[0]) if said else -1]
-        assert model.engine.facts()["exact_replay"] == (not share)
-        assert next(model.generate("go")).piece
 
 
 def test_asking_for_a_gpu_that_is_not_there_is_mentioned(coin):

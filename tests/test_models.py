@@ -154,7 +154,36 @@ def test_an_ollama_model_is_never_continued_raw_unasked(home, model_saying):
     say(name).fails(2, "--chat-template", "--raw")
     assert dial("generate", "-m", name, "go", "--raw").stdout == "ok\n"
     assert say(ollama(home, model, template="{{ .Prompt }}")).stdout == "ok\n"
-    say(ollama(home, model, adapter="lora")).fails(2, "adapter")
+    say(ollama(home, model, messages="[]")).fails(2, "messages")
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+def test_ollamas_second_layout_is_read_and_comes_first(home, model_saying, as_list):
+    ollama(home, model_saying("old"))
+    store = home / ".ollama/models"
+    shutil.copy(model_saying("new"), store / "blobs/sha256-new")
+    body = {"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:new"}]}
+    if as_list:
+        (store / "blobs/sha256-build").write_text(json.dumps(body))
+        builds = [("mlx", "safetensors", "a"), ("llamacpp", "gguf", "b"), ("ggml", "gguf", "build")]
+        body = {
+            "manifests": [
+                {"runner": runner, "format": form, "digest": f"sha256:{digest}"}
+                for runner, form, digest in builds
+            ]
+        }
+    (store / "blobs/sha256-manifest").write_text(json.dumps(body))
+    for name in ("ollama.com/library/tiny/latest", "ollama.com/me/b/1", "box%3A5000/me/c/1"):
+        link = store / "manifests-v2" / name
+        link.parent.mkdir(parents=True)
+        link.symlink_to("../../../../blobs/sha256-manifest")
+    listed = [row["name"] for row in dial("models", "list", "--format", "json").json["models"]]
+    assert [name for name in listed if name.startswith("ollama:")] == [
+        "ollama:box:5000/me/c:1",
+        "ollama:tiny:latest",
+        "ollama:me/b:1",
+    ]
+    assert say("ollama:tiny").stdout == "new\n"
 
 
 def test_a_blob_that_only_ollama_can_load_gets_advice(home, model_saying):

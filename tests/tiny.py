@@ -65,12 +65,12 @@ def table_model(
 
 
 def random_model(
-    path, kind="llama", quant="Q8_0", long_rope=None, window=16, odd_one=None, width=128
+    path, kind="llama", quant="Q8_0", long_rope=None, window=16, odd_one=None, width=128, added=None
 ):
     """`kind` is llama, gemma2 (a sliding window), mamba (recurrent), lfm2 (hybrid) or moe.
 
     `long_rope` is the context size past which the model encodes positions in another way.
-    `odd_one` names a tensor to keep in F32.
+    `odd_one` names a tensor to keep in F32. `added` maps names to what to add to those tensors.
     """
     random, layers = np.random.default_rng(0), 2
 
@@ -108,11 +108,27 @@ def random_model(
         writer.add_ssm_state_size(16)
         writer.add_ssm_time_step_rank(8)
         quant = None
-    else:
+    elif quant != "F32":
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
     _add_byte_pairs(writer, BASE, {})
     _add_specials(writer, BASE, CHATML, bos=False)
+    for name, change in (added or {}).items():
+        tensors[name] = tensors[name] + change
     return _finish(writer, tensors, path, quant, odd_one)
+
+
+def adapter(path, pairs, architecture="llama", alpha=0.0, quant="F32"):
+    """A LoRA adapter. `pairs` maps a tensor's name to (A, B), and it adds B @ A to that tensor."""
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", alpha)
+    kind = gguf.GGMLQuantizationType[quant]
+    for name, pair in pairs.items():
+        for letter, matrix in zip("ab", pair, strict=True):
+            data = gguf.quantize(matrix.astype(np.float32), kind)
+            writer.add_tensor(f"{name}.weight.lora_{letter}", data, raw_dtype=kind)
+    return _finish(writer, {}, path)
 
 
 def k_quant_model(path):

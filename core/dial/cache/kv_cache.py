@@ -7,10 +7,12 @@ their neighbours anyway, the holes are left for llama.cpp to fill, and nothing i
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from dial.cache.prefix import Prefix
+from dial.llama.budget import MAX_SLACK
 from dial.llama.context import Context, State
 from dial.llama.weights import Weights
 
@@ -43,6 +45,8 @@ class KVCache:
     def __init__(self, make_context: Callable[..., Context], weights: Weights) -> None:
         self._make_context, self._weights = make_context, weights
         self.max_sequences = weights.profile.sequences
+        self.planned_cells = weights.gpu_plan.most_cells if weights.gpu_plan else sys.maxsize
+        """The most cells that the GPUs have room for. Only a longer run than planned takes more."""
         self.recent = RECENT
         """How many of the latest sequences are worth keeping, though nothing needs them yet."""
         self._ends: dict[Prefix, CacheSequence] = {}
@@ -156,6 +160,8 @@ class KVCache:
         self._evict_all_but(keep)
         needed = self._used_cells + tokens
         extra = slack(needed, branches)
+        if needed <= self.planned_cells:
+            extra = min(extra, self.planned_cells - needed)
         grows = not self.has_room(tokens + extra // 2, branches)
         packs = grows or self._weights.batch_invariant or self._weights.window
         state = self.context.state() if packs and self._used_cells else None
@@ -253,7 +259,7 @@ class KVCache:
 
 def slack(needed: int, branches: int) -> int:
     """How many cells to allow for growth."""
-    return min(2048, max(needed // 2, 192 + 16 * branches))
+    return min(MAX_SLACK, max(needed // 2, 192 + 16 * branches))
 
 
 def _cells(sequences: Iterable[CacheSequence]) -> set[int]:

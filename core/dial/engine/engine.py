@@ -17,7 +17,6 @@ from dial.engine.run_state import RunState
 from dial.engine.scheduler import Scheduler
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.llama import footprint
 from dial.llama.vocabulary import Vocabulary
 from dial.models import filenames, inspect, ollama
 from dial.sampling.recommended import Recommended, recommended
@@ -100,6 +99,7 @@ class Engine:
             "model": self.fingerprint,
             "modified": self.loading.path.stat().st_mtime_ns,
             "gpu": self.weights.on_gpu,
+            **self.loading.adapter_identity(),
         }
         prompt_cache.read_through(self.tree, prompt, path, maker)
 
@@ -114,11 +114,14 @@ class Engine:
         """Describe the model, for `dial models info`."""
         weights = self.weights
         size = filenames.size(self.loading.path)
-        memory = footprint.measure(weights, self.info.vocabulary)
+        memory = weights.footprint
+        adapter = self.loading.adapter
+        adapter_size = adapter.path.stat().st_size if adapter else 0
         return {
             "name": self.loading.name,
             "path": str(self.loading.path),
             "size": size,
+            "lora": str(adapter.path) if adapter else None,
             "architecture": weights.architecture,
             "parameters": weights.parameters,
             "weights": weights.quant,
@@ -129,7 +132,7 @@ class Engine:
             "system": self.packaging.system,
             "reasoning": self.prompter.reasoning_name,
             "always_reasons": self.prompter.will_reason(False),
-            "memory": size + memory.fixed,
+            "memory": size + adapter_size + memory.fixed,
             "memory_per_token": memory.token,
             "recommended": self.recommended().settings,
             "exact_replay": weights.batch_invariant,

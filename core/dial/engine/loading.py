@@ -12,6 +12,7 @@ from dial import defaults
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.models import inspect, ollama
+from dial.models.adapter import Adapter
 
 if TYPE_CHECKING:
     from dial.llama.weights import Weights
@@ -35,6 +36,7 @@ class LoadOptions:
     guess_ahead: bool = True
     repack: bool = False
     """Whether one text will be written for long enough to repay repacking the weights."""
+    adapter: Adapter | None = None
 
     def __post_init__(self) -> None:
         if self.threads is not None and not 1 <= self.threads <= defaults.MAX_THREADS:
@@ -46,14 +48,29 @@ class LoadOptions:
 
     def identity(self) -> Json:
         """The facts about the model that decide its texts and are known without loading it."""
-        identity = {
+        identity: Json = {
             "file": inspect.fingerprint(self.path),
             "ctx": self.ctx,
             "template": self.chat_template,
         }
         if system := ollama.packaging(self.name).system:
             identity["system"] = system
-        return identity
+        return identity | self.adapter_identity()
+
+    def adapter_identity(self) -> Json:
+        """The same for the adapter alone. It is empty with none, so older stored keys hold."""
+        if not self.adapter:
+            return {}
+        return {"lora": self.adapter.fingerprint, "lora_scale": self.adapter.scale}
+
+    def adapter_fields(self) -> Json:
+        """The fields of a request that find this adapter again, from any folder."""
+        fields: Json = {}
+        if self.adapter and not self.adapter.is_packaged:
+            fields["lora"] = str(self.adapter.path)
+        if self.adapter and self.adapter.scale != 1:
+            fields["lora_scale"] = self.adapter.scale
+        return fields
 
     @property
     def lasting_name(self) -> str:
@@ -68,7 +85,7 @@ class LoadOptions:
             other = pool.submit(meanwhile)
             cores = pool.submit(lambda: self.threads or _available_cores())
             try:
-                weights = Weights(self.path, self.gpu_layers, self.ctx, self.repack)
+                weights = Weights(self.path, self.gpu_layers, self.ctx, self.repack, self.adapter)
             except InputError as error:
                 if self.name.startswith("ollama:") and "llama.cpp cannot load" in str(error):
                     raise InputError(f"{str(error).rstrip('.')}. {ollama.ADVICE}") from error

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dial.errors import DialError
-from dial.llama.kernels import BLOCK, MAX_ROWS
-from dial.llama.native import lib, logged_error, refused_bytes
+from dial.llama.context_params import context_params
+from dial.llama.native import finaliser, lib, logged_error, refused_bytes
 from dial.llama.vocabulary import Vocabulary
 from dial.llama.weights import Weights
 from dial.models.inspect import amount
@@ -15,7 +15,6 @@ from dial.models.inspect import amount
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
 
-_LOGITS_BYTES = 2**26  # for one decode, unless a single block takes more
 _SMALL_DECODE = 16  # rows; an abort callback after each graph node would slow a decode this small
 
 
@@ -34,21 +33,12 @@ class Context:
         windowed: bool = False,
     ) -> None:
         """Allocate the cache. If `windowed`, sliding-window layers hold only their window."""
-        params = lib.llama_context_default_params()
-        params.n_ctx, params.n_seq_max = cells, sequences
-        params.n_batch = params.n_ubatch = MAX_ROWS
-        rows_of_logits = _LOGITS_BYTES // (4 * vocabulary.size)
-        self.outputs = min(MAX_ROWS, max(BLOCK, sequences, rows_of_logits))
-        """The most rows of one decode that can have logits."""
-        params.n_outputs_max = self.outputs
-        params.n_threads = params.n_threads_batch = threads
-        # Without flash attention and a unified cache, a row's logits depend on its neighbours.
-        # A GPU may lack the flash kernel, so there llama.cpp decides.
-        flash = "AUTO" if weights.on_gpu else "ENABLED"
-        params.flash_attn_type = getattr(lib, f"LLAMA_FLASH_ATTN_TYPE_{flash}")
-        params.kv_unified = True
+        params = context_params(weights.pointer, cells, sequences, threads)
         params.swa_full = not windowed
-        params.no_perf = True
+        if weights.on_gpu:  # it may lack the flash kernel, so there llama.cpp decides
+            params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_AUTO
+        self.outputs: int = params.n_outputs_max
+        """The most rows of one decode that can have logits."""
         self._pointer = lib.llama_init_from_model(weights.pointer, params)
         if not self._pointer:
             raise _creation_error(cells, weights.on_gpu)
@@ -56,6 +46,9 @@ class Context:
         self._row_type = ctypes.c_float * vocabulary.size
         self._memory = lib.llama_get_memory(self._pointer)
         self._batch = lib.llama_batch_ext_init(self._pointer)
+        self._free = finaliser(self, _free, self._pointer, self._batch, weights)
+        if weights.lora:
+            weights.lora.apply_to(self._pointer)
         self.cells: int = lib.llama_n_ctx(self._pointer)
         self.rows: int = lib.llama_n_batch(self._pointer)
         self.sequences = sequences
@@ -125,8 +118,13 @@ class Context:
         return False
 
     def close(self) -> None:
-        lib.llama_batch_ext_free(self._batch)
-        lib.llama_free(self._pointer)
+        self._free()
+
+
+def _free(context: int, batch: int, weights: Weights) -> None:
+    """Free a context. It takes the weights only so that they are not collected first."""
+    lib.llama_batch_ext_free(batch)
+    lib.llama_free(context)
 
 
 def _creation_error(cells: int, on_gpu: bool) -> DialError:

@@ -4,8 +4,9 @@ import re
 import signal
 import sys
 import threading
+import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec, module_from_spec
@@ -45,18 +46,16 @@ _SIGNALS: list[int] = [
     each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")
 ]
 _errors: deque[bytes] = deque(maxlen=8)
-_CACHE = re.compile(rb"(\w+): size = +([\d.]+) MiB \( *(\d+) cells")
-caches: list[tuple[str, float]] = []
-"""The kind and bytes per cell of each cache that the latest guarded call made, which llama.cpp
-reports only in its log."""
+_recordings: list[list[bytes]] = []
+_callers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+"""The threads that have made a guarded call."""
 
 
 def _log(level: int, text: bytes, _: object) -> None:
     if level == _ERROR:
         _errors.append(text)
-    elif b" cells, " in text and (made := _CACHE.match(text)):
-        kind, mebibytes, cells = made.groups()
-        caches.append((kind.decode(), float(mebibytes) * 2**20 / max(1, int(cells))))
+    for recording in _recordings:
+        recording.append(text)
 
 
 _log_callback = lib.llama_log_callback(_log)  # llama.cpp holds only a pointer to it
@@ -89,6 +88,35 @@ def logged_error() -> str:
 
 
 @contextmanager
+def recorded() -> Iterator[list[bytes]]:
+    """Collect every line that llama.cpp logs during the block."""
+    lines: list[bytes] = []
+    _recordings.append(lines)
+    try:
+        yield lines
+    finally:
+        _recordings[:] = [each for each in _recordings if each is not lines]
+
+
+def finaliser(
+    owner: object, free: Callable[..., None], *arguments: Any
+) -> "weakref.finalize[..., Any]":
+    """Call `free` once: when the result is called, `owner` is collected, or Python exits.
+
+    Metal aborts a process that exits with any of its buffers still allocated.
+    """
+    return weakref.finalize(owner, _free_unless_in_use, free, *arguments)
+
+
+def _free_unless_in_use(free: Callable[..., None], *arguments: Any) -> None:
+    """Call `free`, unless Python is exiting while a daemon thread may be inside llama.cpp."""
+    is_exiting = not threading.main_thread().is_alive()
+    if is_exiting and any(each.daemon and each.is_alive() for each in _callers):
+        return
+    free(*arguments)
+
+
+@contextmanager
 def guarded() -> Iterator[list[int]]:
     """Defer SIGINT, SIGTERM and SIGHUP until the block ends, and start a fresh log.
 
@@ -97,7 +125,7 @@ def guarded() -> Iterator[list[int]]:
     at odds.
     """
     _errors.clear()
-    caches.clear()
+    _callers.add(threading.current_thread())
     deferred: list[int] = []
     handlers = {}
     if threading.current_thread() is threading.main_thread():

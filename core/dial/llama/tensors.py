@@ -11,13 +11,14 @@ from typing import Any
 from dial.llama.native import ggml
 from dial.models import filenames
 
+_TABLES = ("token_embd", "position_embd", "token_types", "per_layer_token_embd")
+
 
 @dataclass(frozen=True)
 class Tensor:
     name: str
     type: str
     size: int
-    rows: int
     is_multiplied: bool
     """Whether it is a matrix that a decode multiplies by, and not a vector or a table."""
 
@@ -27,13 +28,9 @@ class Tensor:
         return int(block[1]) if block else None
 
     @property
-    def cached_width(self) -> int:
-        """About how many of its outputs the KV cache keeps for each token."""
-        if self.name.endswith(("attn_k.weight", "attn_v.weight", "attn_kv_a_mqa.weight")):
-            return self.rows
-        if self.name.endswith("attn_qkv.weight"):
-            return self.rows // 2
-        return 0
+    def is_table(self) -> bool:
+        """Whether it belongs to the input layer, which llama.cpp keeps on the CPU."""
+        return self.name.partition(".")[0] in _TABLES
 
 
 class _Params(Structure):
@@ -46,8 +43,19 @@ def read(path: Path) -> list[Tensor]:
     # With no output matrix, the embedding table is multiplied in its place.
     tied = all(tensor.name != "output.weight" for tensor in tensors)
     return [
-        replace(each, is_multiplied=tied) if each.name == "token_embd.weight" else each
+        replace(each, is_multiplied=tied and each.name == "token_embd.weight")
+        if each.is_table
+        else each
         for each in tensors
+    ]
+
+
+def read_adapter(path: Path) -> list[Tensor]:
+    """List the matrices of a LoRA adapter. llama.cpp ignores anything else that is in it."""
+    return [
+        replace(each, is_multiplied=True)
+        for each in _read_part(path)
+        if each.name.endswith((".lora_a", ".lora_b"))
     ]
 
 
@@ -74,7 +82,6 @@ def _read_part(path: Path) -> Iterator[Tensor]:
                 name=name_of(header, index).decode(errors="replace"),
                 type=type_name(type_of(header, index)).decode().upper(),
                 size=size_of(header, index),
-                rows=rows,
                 is_multiplied=rows > 1,
             )
     finally:

@@ -38,6 +38,17 @@ def check(path: Path) -> None:
             raise InputError(f"{path} is part of a split model, and needs {part.name} beside it.")
 
 
+def check_adapter(path: Path) -> None:
+    """Refuse what is plainly not a GGUF adapter, before the model is loaded."""
+    convert = "llama.cpp's convert_lora_to_gguf.py converts a PEFT adapter to one."
+    if path.is_dir():
+        raise InputError(f"`lora` takes a GGUF file, and {path} is a folder. {convert}")
+    with files.open_input(path) as file:
+        start = file.read(_HEADER_BYTES)
+    if not start.startswith(b"GGUF"):
+        raise InputError(f"`lora` takes a GGUF file, and {path} is not one. {convert}")
+
+
 def _describe(start: bytes) -> str:
     """Say what a file that is no GGUF model seems to be, from its first bytes."""
     if not start:
