@@ -7,12 +7,11 @@ from collections.abc import Callable, Collection, Iterable
 
 from dial.cache.kv_cache import CacheSequence, KVCache
 from dial.cache.prefix import Prefix
+from dial.llama import budget
 from dial.llama.context import Context
 from dial.llama.weights import Weights
 
-_STATES_BYTES = 2**30  # each sequence holds a whole state
 _SINGLE_RUN_SEQUENCES = 6
-_MIN_SEQUENCES = 17  # several runs may have this many, even beyond `_STATES_BYTES`
 _STRIDE = 64  # tokens between the checkpoints of a single run, for rewinding
 
 
@@ -21,8 +20,7 @@ class RecurrentCache(KVCache):
         self, make_context: Callable[..., Context], weights: Weights, state_bytes: int
     ) -> None:
         super().__init__(make_context, weights)
-        affordable = _STATES_BYTES // max(1, state_bytes)
-        self.max_sequences = min(self.max_sequences, max(_MIN_SEQUENCES, affordable))
+        self.max_sequences = min(self.max_sequences, budget.most_states(state_bytes))
 
     def useful_to(self, prefixes: Iterable[Prefix]) -> list[CacheSequence]:
         """Every checkpoint on the way to these prefixes, the most useful first.

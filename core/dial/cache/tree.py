@@ -15,16 +15,12 @@ from dial.cache.kv_cache import RECENT, KVCache
 from dial.cache.prefix import Prefix
 from dial.cache.recurrent import RecurrentCache
 from dial.cache.window import WindowCache
-from dial.llama import footprint
 from dial.llama.context import Context, Logits, State
 from dial.llama.kernels import BLOCK
 from dial.llama.native import guarded
 from dial.llama.vocabulary import Vocabulary
 from dial.llama.weights import Weights
 from dial.text.prompt import Prompt
-
-_CELLS = 8192  # for several runs together; a single run may hold more
-_BYTES = 2**29  # a model whose cells are small may have up to four times as many, within this
 
 Chain = list[Prefix]
 """Prefixes to decode in one sequence, each the child of the one before."""
@@ -37,8 +33,7 @@ class PrefixTree:
         self._fresh_cache = partial(_cache_for, weights, vocabulary, threads)
         self._cache = self._fresh_cache()
         self._weights, self.profile = weights, weights.profile
-        affordable = _BYTES // max(1, weights.bytes_per_token)
-        self.cells = min(4 * _CELLS, max(_CELLS, affordable))
+        self.cells = weights.shared_cells
         """How many tokens several runs may hold between them."""
         self._unread: deque[tuple[Prefix, Logits]] = deque()
         """The logits of the last decode that `logits` has yet to yield."""
@@ -155,7 +150,7 @@ class PrefixTree:
             else:
                 needed = cache.nearest(wanted)
                 useful = cache.useful_to([*wanted, *later])
-                keep = cache.choose_kept(cells, needed, useful)
+                keep = cache.choose_kept(min(cells, cache.planned_cells - tokens), needed, useful)
                 cache.make_room(tokens, branches, keep)
         batch = choose(chains)
         if not batch:
@@ -314,7 +309,7 @@ class PrefixTree:
 def _cache_for(weights: Weights, vocabulary: Vocabulary, threads: int) -> KVCache:
     make_context = partial(Context, weights, vocabulary, threads)
     if weights.recurrent:
-        return RecurrentCache(make_context, weights, footprint.measure(weights, vocabulary).fixed)
+        return RecurrentCache(make_context, weights, weights.footprint.state)
     if weights.window and not weights.long_rope:
         return WindowCache(make_context, weights)
     return KVCache(make_context, weights)
