@@ -11,6 +11,7 @@ from dial import jsonio
 from dial.engine.run import Step
 from dial.engine.runner import steps
 from dial.errors import InputError
+from dial.interactive import saved_model
 from dial.request.request import Request
 from dial.text.messages import Message, checked_messages
 from dial.text.prompt import Prompt
@@ -37,7 +38,7 @@ class Conversation:
                 f"{engine.loading.name} has no chat template; `chat_template` gives one."
             )
         engine.check_sampler(self.request.sampler)
-        self.request = self.request.completed().but(model=engine.loading.lasting_name)
+        self.request = saved_model.naming(self.request.completed(), engine.loading)
         self._engine = engine
 
     def ask(self, text: str, candidates: int | None = None) -> Generator[Step, None, None]:
@@ -73,11 +74,13 @@ class Conversation:
                 self.request = self.request.but(seed=run.seed + 1)
 
     def save(self, path: Path) -> None:
-        body = {"model": self.request.model, **self.request.to_json(), "messages": self.messages}
+        body = saved_model.to_json(self.request) | self.request.to_json()
+        body["messages"] = self.messages
         jsonio.save(path, KIND, _VERSION, body)
 
     @staticmethod
     def open(path: Path) -> Conversation:
         with jsonio.opened(path, KIND, _VERSION) as body:
             messages = checked_messages(body["messages"]) if body["messages"] != [] else []
-            return Conversation(Request.from_json(body).but(model=body["model"]), messages)
+            request = Request.from_json(body).but(**saved_model.from_json(body))
+            return Conversation(request, messages)

@@ -13,6 +13,7 @@ from dial import jsonio
 from dial.engine.run import Step
 from dial.engine.runner import steps
 from dial.errors import InputError
+from dial.interactive import saved_model
 from dial.request.request import Request
 from dial.sampling.sampler import Sampler
 
@@ -74,7 +75,7 @@ class Exploration:
                 "model's. Open it with that `model`."
             )
         self._engine = engine
-        self.request = self.request.completed().but(model=engine.loading.lasting_name)
+        self.request = saved_model.naming(self.request.completed(), engine.loading)
         start = self.nodes[0].state = engine.state(self.request.run(engine, self.healed))
         depths = {self.nodes[0]: 0}
         for node in self.nodes:  # a tree may be opened with more room than it was saved with
@@ -191,7 +192,7 @@ class Exploration:
             if node.parent
         ]
         body = {
-            "model": self.request.model,
+            **saved_model.to_json(self.request),
             "prompt": self.request.content,
             **self.request.to_json(),
         }
@@ -204,7 +205,7 @@ class Exploration:
     def open(path: Path) -> Exploration:
         with jsonio.opened(path, KIND, _VERSION) as body:
             request = Request.from_json(body, str(body["prompt"]))
-            self = Exploration(request.but(model=body["model"]))
+            self = Exploration(request.but(**saved_model.from_json(body)))
             self.healed = bool(body.get("healed"))
             for saved in body["nodes"]:
                 parent = self.nodes[saved["parent"]]
