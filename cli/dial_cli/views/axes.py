@@ -22,6 +22,8 @@ def _value_name(axis: str, values: Sequence[Any], index: int) -> str:
         stems = [re.sub(r"\.(gguf|toml)$", "", PurePath(each).name) for each in values]
         name = one_line((stems if len(set(stems)) == len(set(values)) else values)[index])
         return name if axis == "model" else f"preset {name}"
+    if isinstance(values[index], float):
+        return f"{label(axis)} {values[index]:g}"
     if isinstance(values[index], int):
         return f"{label(axis)} {str(values[index]).lower()}"
     return f"{label(axis)} {index + 1}"
@@ -38,7 +40,7 @@ def key(grid: Grid, whole: bool = False) -> list[tuple[str, str]]:
         (_value_name(axis, values, index), str(value) if whole else source_of(value))
         for axis, values in grid.axes.items()
         for index, value in enumerate(values)
-        if axis not in ("model", "preset") and not isinstance(value, int)
+        if axis not in ("model", "preset") and not isinstance(value, int | float)
     ]
 
 
