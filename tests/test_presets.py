@@ -5,6 +5,7 @@ import json
 import math
 import shlex
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -238,19 +239,17 @@ def assert_same_odds(words, sampler, path):
             "xtc": 1,
             "xtc_threshold": 0.02,
             "dynatemp": 1,
+            "temp_last": True,
             "bias": {"a": 5, "b": -math.inf, 7: -1},
         },
     ],
 )
 def test_llama_cpp_keeps_the_same_tokens_with_the_same_odds(random_path, knobs):
     sampler = Sampler(**knobs)
-    if (
-        sampler.top_n_sigma
-    ):  # llama.cpp leaves banned tokens in the count for its dynamic temperature
-        sampler = sampler.but(temp_last=True)
     Preset(sampler, model=str(random_path)).save("p")
     done = dial("presets", "export", "p", "--to", "llama.cpp")
-    assert (done.stderr, done.stdout.count("\n")) == ("", 1)
+    assert "cannot express" not in done.stderr
+    assert done.stdout.count("\n") == 1
     assert_same_odds(shlex.split(done.stdout), sampler, random_path)
 
 
@@ -296,6 +295,65 @@ def test_llama_cpp_gets_the_system_message_as_it_is():
         Preset(options={"system": "a\n\\n", "stop": ["\\n"]}), exports.LocalModel()
     )
     assert words.value[-4:] == ["--system-prompt", "a\n\\n", "--reverse-prompt", "\\\\n"]
+
+
+@pytest.mark.parametrize("temp_last", [False, True])
+@pytest.mark.parametrize("cut", [{}, {"top_p": 0.9}, {"min_p": 0.01}, {"typical": 0.9}])
+@pytest.mark.parametrize("removal", [{}, {"top_n_sigma": 2}])
+def test_dynatemp_is_named_just_where_llama_cpp_differs(random_path, temp_last, cut, removal):
+    sampler = Sampler(**{"temp": 2, "top_p": 1, "dynatemp": 1} | cut | removal, temp_last=temp_last)
+    exported = exports.llama_cpp(Preset(sampler), exports.LocalModel())
+    with pytest.raises(AssertionError) if exported.lacks else nullcontext():
+        assert_same_odds(exported.value, sampler, random_path)
+
+
+@pytest.mark.parametrize(("ctx", "window"), [(None, "131072"), (4096, "4096")])
+def test_an_endless_window_is_exported_at_a_size_that_can_be_allocated(ctx, window):
+    sampler = Sampler(repeat_penalty=1.1, penalty_window=-1, dry=1, dry_window=-1)
+    preset = Preset(sampler, ctx=ctx)
+    words = exports.llama_cpp(preset, exports.LocalModel()).value
+    for flag in ("--repeat-last-n", "--dry-penalty-last-n"):
+        assert words[words.index(flag) + 1] == window
+    assert f"repeat_last_n {window}\n" in exports.ollama(preset, exports.LocalModel()).value
+
+
+def test_an_export_says_what_its_tool_needs_besides():
+    Preset(Sampler(temp=0.3, top_p=0.8), system="Be brief.").save("p")
+    said = dial("presets", "export", "p", "--to", "ollama").stderr
+    assert '"temperature": 0.3 and "top_p": 0.8' in said
+    assert '"think": false' in said
+    said = dial("presets", "export", "p", "--to", "llama.cpp").stderr
+    assert "for llama-completion" in said
+    assert "llama-server refuses --system-prompt" in said
+
+
+def test_what_openai_refuses_is_named():
+    preset = Preset(Sampler(presence_penalty=3, penalty_scope="answer"), stop=list("abcde"))
+    penalty, stops = exports.openai(preset, exports.LocalModel()).lacks
+    assert "presence-penalty outside -2 to 2" in penalty
+    assert "more than 4 stop" in stops
+
+
+def holding(value, required=("a",)):
+    return {"type": "object", "properties": {"a": value}, "required": list(required)}
+
+
+@pytest.mark.parametrize(
+    ("schema", "obstacle"),
+    [
+        (holding({"type": "array", "items": holding({"type": ["string", "null"]})}), None),
+        (holding({"type": "string"}, required=()), 'optional property "a"'),
+        (holding({"type": "object"}), "any keys"),
+        (holding({}), "no type"),
+        (holding({"type": "string", "format": "uri"}), '"uri"'),
+        (holding({"allOf": [{"type": "string"}]}), '"allOf"'),
+        ({"type": "string"}, "not one object"),
+    ],
+)
+def test_openai_gets_a_strict_schema_where_it_takes_one(schema, obstacle):
+    exported = exports.openai(Preset(constraint=Constraint.schema(schema)), exports.LocalModel())
+    assert exported.value["response_format"]["json_schema"].get("strict", False) == (not obstacle)
+    assert [obstacle in each for each in exported.lacks] == ([True] if obstacle else [])
 
 
 def test_a_vote_that_was_measured_is_kept_and_used_or_named(real_path):

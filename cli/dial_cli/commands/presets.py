@@ -1,5 +1,7 @@
 """`dial presets`."""
 
+from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -7,7 +9,7 @@ import typer
 
 from dial import defaults, files
 from dial.errors import InputError
-from dial.models import names
+from dial.models import names, ollama
 from dial.request import exports
 from dial.request import presets as store
 from dial.request.presets import Preset
@@ -71,7 +73,7 @@ def export(
     tool cannot express is named on stderr.
     """
     preset = Preset.load(name)
-    exported = exports.TOOLS[to](preset, _local_model(preset, with_bias=to is Tool.LLAMA_CPP))
+    exported = exports.TOOLS[to](preset, _local_model(preset, for_llama_cpp=to is Tool.LLAMA_CPP))
     if isinstance(exported.value, dict):
         streams.write_json(exported.value)
     elif isinstance(exported.value, list):
@@ -80,20 +82,30 @@ def export(
         streams.write(exported.value)
     for each in exported.lacks:
         streams.complain(f"{to} cannot express {each}.")
+    for note in exported.notes:
+        streams.complain(note)
 
 
-def _local_model(preset: Preset, with_bias: bool) -> exports.LocalModel:
+def _local_model(preset: Preset, for_llama_cpp: bool) -> exports.LocalModel:
+    """Find the preset's model here. Only llama.cpp needs its own adapter and its tokens' ids."""
+    name = preset.model or defaults.MODEL
     try:
-        path = names.require(preset.model or defaults.MODEL)
+        path = names.require(name)
     except InputError:
         return exports.LocalModel()
-    if not with_bias or not preset.sampler.bias:
-        return exports.LocalModel(str(path.absolute()))
+    found = exports.LocalModel(str(path.absolute()))
+    if not for_llama_cpp:
+        return found
+    with suppress(InputError):  # a model that dial cannot run can still be exported
+        if adapters := ollama.packaging(name).adapters:
+            found = replace(found, adapter=str(adapters[0]))
+    if not preset.sampler.bias:
+        return found
     with ModelOptions(gpu_layers=0).load(Request(model=str(path))) as engine:
         from dial.sampling.penalties import bias_by_id  # NumPy
 
         bias = bias_by_id(engine.check_sampler(preset.sampler), engine.info.vocabulary)
-    return exports.LocalModel(str(path.absolute()), bias)
+    return replace(found, bias=bias)
 
 
 @presets.command()

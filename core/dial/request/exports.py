@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from dial import defaults, jsonio
+from dial import defaults, files, jsonio
 from dial.jsonio import Json
+from dial.request import strict_schema
 from dial.request.examples import as_messages
 from dial.request.presets import Preset
 from dial.sampling.sampler import Sampler
@@ -15,6 +16,8 @@ from dial.text.messages import Message
 from dial.text.narrowing import narrowed
 
 _INT32_MAX = 2**31 - 1
+_LONGEST_WINDOW = 2**17  # without `ctx`; llama.cpp allocates 8 bytes for each token of a window
+_OPENAI_STOPS = 4
 _PENALTIES = ("repeat_penalty", "frequency_penalty", "presence_penalty")
 _QUALIFIERS = (
     "temp_last",
@@ -56,6 +59,8 @@ class Exported:
     """Words for a command line, the text of a Modelfile, or JSON."""
     lacks: list[str]
     """What the tool cannot express."""
+    notes: list[str] = field(default_factory=list)
+    """What else a user must know or do, for the tool to write as dial does."""
 
 
 @dataclass(frozen=True)
@@ -65,18 +70,21 @@ class LocalModel:
     path: str | None = None
     bias: Mapping[int, float] | None = None
     """The preset's logit bias, by token id."""
+    adapter: str | None = None
+    """The path of the adapter that comes with the model, if it has one."""
 
 
 def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
-    """Export as arguments for llama.cpp's command line."""
+    """Export as arguments for llama-completion."""
     sampler, options = preset.sampler, preset.options
     truncation = "top_k;typ_p;top_p;min_p;xtc"
     order = f"{truncation};temperature" if sampler.temp_last else f"temperature;{truncation}"
     words = ["-m", found.path] if found.path else []
+    words += _llama_adapter(preset, found)
     words += ["--samplers", f"penalties;dry;top_n_sigma;{order}", "--mirostat", "0"]
     for name in dict.fromkeys([*_LLAMA_ALWAYS, *sampler.stated()]):
         if name in _LLAMA_FLAGS:
-            words += [_LLAMA_FLAGS[name], _number(getattr(sampler, name))]
+            words += [_LLAMA_FLAGS[name], _number(_setting(preset, name))]
     for token, amount in (found.bias or {}).items():
         words += ["--logit-bias", f"{token}{amount:+}"]
     words += ["-n", str(_token_limit(preset))]
@@ -93,7 +101,7 @@ def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
         words += ["--reverse-prompt", stop.replace("\\", "\\\\")]
 
     supported = "bias ignore_eos ctx max_tokens think raw system stop schema grammar choice"
-    lacks = _unsupported(preset, supported, *_LLAMA_FLAGS)
+    lacks = _unsupported(preset, supported, "lora lora_scale", *_LLAMA_FLAGS)
     fields = preset.to_fields()
     if "schema" in fields:
         words += ["--json-schema", jsonio.dumps(_schema(preset))]
@@ -105,13 +113,56 @@ def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
         lacks.append("the odds of whole labels: its grammar picks token by token")
     if sampler.bias and found.bias is None:
         lacks.append("bias, until the model is downloaded")
-    return Exported(words, lacks)
+    if "--lora-scaled" in words and words[words.index("--lora-scaled") + 1].count(":") > 1:
+        lacks.append("lora-scale for a path with a colon in it; write the path without one")
+    if _counts_removed_tokens(sampler):
+        lacks.append(
+            "dynatemp beside top-n-sigma or a banned token: it still counts the tokens that "
+            "were removed, and so picks a lower temperature"
+        )
+    return Exported(words, lacks, _llama_notes(words))
+
+
+def _llama_adapter(preset: Preset, found: LocalModel) -> list[str]:
+    """The arguments for the adapter. llama.cpp reads their values as a row of CSV."""
+    path = _adapter_path(preset) or found.adapter
+    if not path:
+        return []
+    scale = preset.request.lora_scale
+    flag = "--lora" if scale == 1 else "--lora-scaled"
+    value = path if scale == 1 else f"{path}:{scale:g}"
+    if "," in value:
+        value = '"{}"'.format(value.replace('"', '""'))
+    return [flag, value]
+
+
+def _counts_removed_tokens(sampler: Sampler) -> bool:
+    """Whether llama.cpp's dynamic temperature would count tokens whose probability is 0.
+
+    It leaves them in its list until top-p, min-p or typical drops them.
+    """
+    bans = sampler.ignore_eos or -math.inf in dict(sampler.bias).values()
+    has_cut = sampler.top_p < 1 or sampler.min_p > 0 or sampler.typical < 1
+    are_dropped_first = sampler.temp_last and has_cut
+    return bool(sampler.dynatemp and (sampler.top_n_sigma or bans) and not are_dropped_first)
+
+
+def _llama_notes(words: list[str]) -> list[str]:
+    """Say which of llama.cpp's programs take these arguments."""
+    if "-no-cnv" in words:
+        return ["these arguments are for llama-completion; no other program takes -no-cnv."]
+    note = (
+        "these arguments are for llama-completion or llama-cli; only llama-cli obeys --reasoning."
+    )
+    if "--system-prompt" in words:
+        note += " llama-server refuses --system-prompt, so send it that text as a message."
+    return [note]
 
 
 def ollama(preset: Preset, found: LocalModel) -> Exported:
     """Export as the text of a Modelfile."""
     sampler, options = preset.sampler, preset.options
-    supported = "temp top_k top_p min_p typical ctx max_tokens stop system examples"
+    supported = "temp top_k top_p min_p typical ctx max_tokens stop system examples think lora"
     lacks = _unsupported(preset, supported, *_PENALTIES)
     lacks += _order_mismatch(sampler, temp_last=True)
     parameters = {
@@ -120,7 +171,7 @@ def ollama(preset: Preset, found: LocalModel) -> Exported:
         "top_p": sampler.top_p,
         "min_p": _min_p(sampler, temp_last=True),
         **{name: getattr(sampler, name) for name in _PENALTIES},
-        "repeat_last_n": sampler.penalty_window,
+        "repeat_last_n": _setting(preset, "penalty_window"),
         "num_predict": _token_limit(preset),
     }
     if sampler.typical < 1:
@@ -129,6 +180,8 @@ def ollama(preset: Preset, found: LocalModel) -> Exported:
     model = preset.model or defaults.MODEL
     source = model.removeprefix("ollama:") if model.startswith("ollama:") else found.path or model
     lines = [f"FROM {' '.join(source.splitlines())}"]
+    if adapter := _adapter_path(preset):
+        lines.append(f"ADAPTER {' '.join(adapter.splitlines())}")
     lines += [f"PARAMETER {name} {_number(value)}" for name, value in parameters.items()]
     if preset.ctx:
         lines.append(f"PARAMETER num_ctx {preset.ctx}")
@@ -144,7 +197,26 @@ def ollama(preset: Preset, found: LocalModel) -> Exported:
             lines.append(f'{command} """{text}"""')
         else:
             lines.append(f'{command} "{text}"')
-    return Exported("".join(f"{line}\n" for line in lines), lacks)
+    return Exported("".join(f"{line}\n" for line in lines), lacks, _ollama_notes(preset))
+
+
+def _ollama_notes(preset: Preset) -> list[str]:
+    """Say what a request must carry, because Ollama does not take it from the Modelfile."""
+    sampler = preset.sampler
+    sent = {"temperature": sampler.temp, "top_p": sampler.top_p}
+    fields = " and ".join(f'"{name}": {_number(value)}' for name, value in sent.items())
+    notes = [
+        "Ollama's OpenAI routes (/v1) replace the Modelfile's temperature and top_p with 1, so "
+        f"send {fields} in each request there."
+    ]
+    if preset.request.think:
+        notes.append('Ollama reasons by default if the model can; "think": true makes sure of it.')
+    else:
+        notes.append(
+            'Ollama reasons by default if the model can, and this preset does not. Send "think": '
+            'false, or "reasoning_effort": "none" to /v1, or give `ollama run` --think=false.'
+        )
+    return notes
 
 
 def openai(preset: Preset, found: LocalModel) -> Exported:
@@ -157,6 +229,11 @@ def openai(preset: Preset, found: LocalModel) -> Exported:
     lacks += _order_mismatch(sampler, temp_last=False)
     if sampler.temp > 2:
         lacks.append("a temperature above 2")
+    for name in ("frequency_penalty", "presence_penalty"):
+        if abs(getattr(sampler, name)) > 2:
+            lacks.append(f"a {label(name)} outside -2 to 2, and refuses the request")
+    if len(options.get("stop", ())) > _OPENAI_STOPS:
+        lacks.append(f"more than {_OPENAI_STOPS} stop strings, and refuses the request")
     body: Json = {
         "temperature": sampler.temp,
         "top_p": sampler.top_p,
@@ -175,10 +252,15 @@ def openai(preset: Preset, found: LocalModel) -> Exported:
         body["stop"] = list(stop)
     schema = _schema(preset)
     if schema is not None:
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "answer", "schema": schema},
-        }
+        named: Json = {"name": "answer", "schema": schema}
+        if obstacles := strict_schema.obstacles(schema):
+            lacks.append(
+                f"{', '.join(obstacles)} in a strict schema, so strict is left out, and an answer "
+                "may not fit the schema"
+            )
+        else:
+            named["strict"] = True
+        body["response_format"] = {"type": "json_schema", "json_schema": named}
     messages: list[Message] = []
     if system := preset.request.system_message:
         messages.append({"role": "system", "content": system})
@@ -219,6 +301,8 @@ TOOLS: dict[str, Callable[[Preset, LocalModel], Exported]] = {
 def _unsupported(preset: Preset, *supported: str) -> list[str]:
     """What the preset sets and the tool has no name for. `supported` is names between spaces."""
     names = [*preset.sampler.in_force(), *preset.to_fields()]
+    if not preset.lora and "lora" in names:  # an empty one names no adapter
+        names.remove("lora")
     if preset.calibration:
         names.append("calibration")
     known = {*" ".join(supported).split(), *_QUALIFIERS, "model", "extract", "vote_by", "shots"}
@@ -245,6 +329,18 @@ def _min_p(sampler: Sampler, temp_last: bool) -> float:
     if sampler.temp_last == temp_last or not 0 < sampler.temp < math.inf or not sampler.min_p:
         return sampler.min_p
     return math.pow(sampler.min_p, sampler.temp if temp_last else 1 / sampler.temp)
+
+
+def _setting(preset: Preset, name: str) -> float:
+    """A setting of the sampler. A window is cut to the context, beyond which it counts nothing."""
+    value: float = getattr(preset.sampler, name)
+    if name in ("penalty_window", "dry_window"):
+        return min(value, preset.ctx or _LONGEST_WINDOW)
+    return value
+
+
+def _adapter_path(preset: Preset) -> str | None:
+    return str(files.expanded(preset.lora).absolute()) if preset.lora else None
 
 
 def _token_limit(preset: Preset) -> int:
