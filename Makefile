@@ -1,8 +1,11 @@
-PYTHON ?= python3
+# The first of these that is new enough makes the environment. `make PYTHON=...` names another.
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
+SERVES := -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 BIN := .venv/bin
 
 # dial uses neither llama.cpp's vision library nor its `common` one, so they are not compiled.
-export CMAKE_ARGS := -DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/llama.cmake" $(CMAKE_ARGS)
+# Without GGML_NATIVE, ggml would turn off AVX2 wherever SOURCE_DATE_EPOCH is set.
+export CMAKE_ARGS := -DGGML_NATIVE=ON -DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/llama.cmake" $(CMAKE_ARGS)
 
 .PHONY: demo test lint docs
 
@@ -23,9 +26,15 @@ docs: .venv/.installed-dev
 	$(BIN)/python docs/regenerate.py
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	@for python in $(PYTHON); do \
+	    if "$$python" $(SERVES); then exec "$$python" -m venv .venv; fi; \
+	done; \
+	echo "dial needs Python 3.11 or later, with its venv module, and found none among: $(PYTHON)." >&2; \
+	echo "Install one, or name it: make PYTHON=/path/to/python" >&2; \
+	exit 1
 
 .venv/.installed: pyproject.toml models.txt | $(BIN)/python
+	@$(BIN)/python -c 'import sys; sys.version_info >= (3, 11) or sys.exit(".venv has a Python before 3.11. Delete .venv, and run make again.")'
 	@echo "Installing. The first time, this compiles llama.cpp, which takes some minutes."
 	$(BIN)/python -m pip install --quiet -e .
 	@touch $@

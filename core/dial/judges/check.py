@@ -7,14 +7,18 @@ import tempfile
 import threading
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from typing import IO, NamedTuple
 
 from dial.errors import InputError
+from dial.judges import windows_command
 from dial.judges.attempt import Attempt
 from dial.request.case import Case
 
 _COMPLAINT_BYTES = 600
-_CANNOT_RUN = (126, 127)  # the shell's codes for "not executable" and "not found"
+_IS_WINDOWS = os.name == "nt"
+_CANNOT_RUN = {126: "is not executable", 127: "was not found", 9009: "was not found"}
+"""What the shell's own exit codes mean. The last is a Windows batch file's."""
 
 
 class _Input(NamedTuple):
@@ -73,9 +77,17 @@ class Check:
         # A check that executes the text can get these codes through the text's fault. The command
         # itself is at fault only if an empty text gets them too.
         if code in _CANNOT_RUN and self._exit_code(given._replace(text="")) in _CANNOT_RUN:
-            why = "was not found" if code == 127 else "is not executable"
-            raise InputError(f"the `check` command cannot run: {self._command!r} {why}.")
+            raise self._cannot_run(_CANNOT_RUN[code])
+        if code and _IS_WINDOWS and self._is_missing_on_windows:
+            raise self._cannot_run("was not found")
         return code == 0
+
+    @cached_property
+    def _is_missing_on_windows(self) -> bool:
+        return windows_command.is_missing(self._command, self._environment)
+
+    def _cannot_run(self, why: str) -> InputError:
+        return InputError(f"the `check` command cannot run: {self._command!r} {why}.")
 
     def _exit_code(self, given: _Input) -> int | None:
         """The command's exit code, or None if it timed out. It runs once for each input."""
