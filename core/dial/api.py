@@ -16,7 +16,7 @@ from dial.errors import InputError
 from dial.jobs import single
 from dial.jobs.batch import Answer, Batch
 from dial.judges.judges import JudgeOptions, Judges
-from dial.models import inspect, names
+from dial.models import adapter, inspect, names
 from dial.models.progress import DownloadProgress
 from dial.request import calibrated
 from dial.request.presets import Preset
@@ -56,6 +56,8 @@ class Model:
         cls,
         name: str | PathLike[str] = defaults.MODEL,
         *,
+        lora: str | PathLike[str] | None = None,
+        lora_scale: float | None = None,
         ctx: int | None = None,
         threads: int | None = None,
         gpu_layers: int | None = None,
@@ -64,11 +66,16 @@ class Model:
         repack: bool = False,
         progress: DownloadProgress | None = None,
     ) -> Self:
-        """Load anything that `-m` takes, downloading it first if need be."""
+        """Load anything that `-m` takes, downloading it first if need be.
+
+        `lora` is a GGUF adapter to apply, and `lora_scale` says how strongly. Default: 1.
+        """
         name = fspath(name)
+        asked = Request(lora=lora, lora_scale=lora_scale)
         path = names.resolve(name, progress)
+        found = adapter.find(name, asked.lora, asked.lora_scale)
         loading = LoadOptions(
-            name, path, ctx, threads, gpu_layers, chat_template, guess_ahead, repack
+            name, path, ctx, threads, gpu_layers, chat_template, guess_ahead, repack, found
         )
         return cls(Engine(loading))
 
@@ -293,6 +300,9 @@ class Model:
         presets = {fspath(name): Preset.load(name).request for name in axes.pop("preset", ())}
         loading = self.engine.loading
         base = Request(model=self.name, ctx=loading.ctx, chat_template=loading.chat_template)
+        if own_adapter := loading.adapter_fields():
+            base = base.but(**own_adapter)
+            presets = {name: _with_its_own_adapter(each) for name, each in presets.items()}
         listed = None if samplers is None else checked_samplers(samplers)
         return Grid(base, presets, request.without("prompt"), axes, lambda own: listed or [own])
 
@@ -305,8 +315,20 @@ class Model:
             if request.model != own.name:
                 path = names.resolve(request.model)
                 inspect.check(path)
-            ctx = request.ctx or None
-            template = request.chat_template
-            return replace(own, name=request.model, path=path, ctx=ctx, chat_template=template)
+            return replace(
+                own,
+                name=request.model,
+                path=path,
+                ctx=request.ctx or None,
+                chat_template=request.chat_template,
+                adapter=adapter.find(request.model, request.lora, request.lora_scale),
+            )
 
         return Engines(locate, Engine, resident=self.engine)
+
+
+def _with_its_own_adapter(preset: Request) -> Request:
+    """Keep a preset that names its model from taking on the adapter of the one that is loaded."""
+    if "model" not in preset.given:
+        return preset
+    return merge(Request(lora="", lora_scale=1), preset)

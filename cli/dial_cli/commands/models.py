@@ -28,6 +28,12 @@ Name = Annotated[
         autocompletion=complete_model,
     ),
 ]
+Lora = Annotated[
+    str | None,
+    typer.Option(
+        "--lora", metavar="FILE", help="Describe it with this LoRA adapter.", show_default=False
+    ),
+]
 
 
 @models.callback()
@@ -56,10 +62,12 @@ def pull(name: Name = defaults.MODEL, quiet: Quiet = False) -> None:
 
 
 @models.command()
-def info(name: Name = defaults.MODEL, format: FormatOption = Format.TEXT) -> None:
+def info(
+    name: Name = defaults.MODEL, lora: Lora = None, format: FormatOption = Format.TEXT
+) -> None:
     """Describe a model that is on this machine."""
     names.require(name)
-    with ModelOptions().load(Request(model=name)) as engine:
+    with ModelOptions().load(Request(model=name, lora=lora)) as engine:
         facts = engine.facts()
     if format is Format.TEXT:
         streams.write(views.info_view(facts))

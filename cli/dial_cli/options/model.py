@@ -12,7 +12,7 @@ import typer
 from dial import defaults
 from dial.engine.loading import LoadOptions
 from dial.errors import InputError
-from dial.models import inspect, names
+from dial.models import adapter, inspect, names
 from dial.request.request import Request
 from dial_cli.terminal import streams
 from dial_cli.terminal.progress import downloads
@@ -68,6 +68,7 @@ class ModelOptions:
             chat_template=request.chat_template,
             guess_ahead=not self.no_guess,
             repack=repack,
+            adapter=adapter.find(request.model, request.lora, request.lora_scale),
         )
 
     def load(self, request: Request, repack: bool = False) -> "Engine":

@@ -103,6 +103,8 @@ class BatchOutput(ResumableOutput):
             how = f"without {name}"
         elif key == "calibration":  # its value is only a digest
             how = "with a different calibration"
+        elif key == "lora":  # and so is this one's
+            how = f"with a different {name}"
         else:
             how = f"with a different {name}: {jsonio.dumps(earlier)[:120]}"
         return self.refusal(f"it was started {how}. Do the same now, or choose another `output`.")
@@ -176,6 +178,7 @@ def _describe_job(job: Batch, engine: Engine) -> Json:
         "template": request.template,
         "keep": job.keep,
     }
+    described |= engine.loading.adapter_identity()
     described["sampler setting"] = described.pop("settings")
     options = request.without("template").stated(Scope.JOB) | asdict(job.judges.options)
     if request.calibration:

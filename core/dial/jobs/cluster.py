@@ -21,7 +21,7 @@ from dial.engine.loading import LoadOptions
 from dial.engine.run import Failure, Run, Step
 from dial.engine.runner import feed
 from dial.errors import DialError, InputError
-from dial.models import names
+from dial.models import adapter, names
 from dial.version import __version__
 
 _PROMPTS_PER_TASK = 16
@@ -46,10 +46,20 @@ def _load(spec: _ModelSpec) -> Engine:
         raise DialError(f"a worker has dial {__version__}, and this is {spec.version}.")
     name, path = spec.loading.name, spec.loading.path
     path = path if path.is_file() else names.resolve(name)
+    if spec.loading.adapter:
+        _check_adapter(spec.loading.adapter)
     engine = Engine(replace(spec.loading, path=path))
     if engine.fingerprint != spec.fingerprint:
         raise DialError(f"a worker's {path} is not the same model as {name} here.")
     return engine
+
+
+def _check_adapter(wanted: adapter.Adapter) -> None:
+    """Check that a worker has the same adapter, at the same path."""
+    if not wanted.path.is_file():
+        raise DialError(f"a worker has no {wanted.path}; `lora` must be at that path on each node.")
+    if adapter.fingerprint(wanted.path) != wanted.fingerprint:
+        raise DialError(f"a worker's {wanted.path} is not the same adapter as the one here.")
 
 
 def _work(spec: _ModelSpec, runs: Mapping[int, Run]) -> Iterator[list[Step | Failure] | DialError]:

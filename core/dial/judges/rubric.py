@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from dial.engine import runner
 from dial.errors import ContextFull, InputError
 from dial.judges.attempt import Attempt
-from dial.models import inspect
+from dial.models import adapter, inspect
 from dial.request.case import Case
 from dial.request.request import Content, Request
 from dial.text.constraint import Constraint
@@ -52,11 +52,12 @@ class Rubric:
         path = self._find_model(self._model)
         inspect.check(path)
         theirs = under_test.loading
-        is_shared = path.samefile(theirs.path) and not (theirs.ctx or theirs.chat_template)
+        own_adapter = adapter.find(self._model)
+        is_same = path.samefile(theirs.path) and theirs.adapter == own_adapter
+        is_shared = is_same and not (theirs.ctx or theirs.chat_template)
         if not is_shared and not self._own:
-            self._own = Engine(
-                replace(theirs, name=self._model, path=path, ctx=None, chat_template=None)
-            )
+            plain = replace(theirs, ctx=None, chat_template=None, adapter=own_adapter)
+            self._own = Engine(replace(plain, name=self._model, path=path))
         self._engine = self._own or under_test
         if not self._engine.chat_template:
             raise InputError(

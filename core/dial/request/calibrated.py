@@ -86,6 +86,7 @@ def _digests(calibration: Calibration, request: Request, loading: LoadOptions) -
     model = loading.identity()
     facts: Json = {"file": [model["file"], model.get("system")]}
     facts |= {"ctx": model["ctx"], "chat_template": model["template"]}
+    facts |= loading.adapter_identity()
     facts |= request.sampler.stated()
     facts |= as_plain_fields(request.stated(Scope.WRITING, Scope.JOB))
     facts["calibration"] = replace(calibration, digests={}).to_json()

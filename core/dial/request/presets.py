@@ -51,6 +51,7 @@ class Preset:
         else:  # the template stays, so a preset is used in the same way whichever number won
             request = request.but(shots=0).without("examples")
         kept = request.without(*_NOT_KEPT, *names_in(Scope.MODEL)).given
+        kept = {**kept, **loading.adapter_fields()}
         model = loading.lasting_name
         return Preset(**kept, model=model, ctx=loading.ctx, chat_template=loading.chat_template)
 
