@@ -3,6 +3,7 @@
 import ctypes
 import json
 import math
+import re
 import shlex
 import tomllib
 from contextlib import nullcontext
@@ -274,9 +275,10 @@ def test_what_a_tool_cannot_express_is_named():
         Sampler(temp=0.3, top_k=5, dry=1), {"system": 'Say """hi', "prefill": "A", "stop": ("\n",)}
     ).save("p")
     done = {tool: dial("presets", "export", "p", "--to", tool) for tool in exports.TOOLS}
+    lacks = {tool: str(re.findall("cannot express.*", each.stderr)) for tool, each in done.items()}
     named = {
-        tool: {x for x in ("dry", "top-k", "prefill", "system", "--temp-last") if x in each.stderr}
-        for tool, each in done.items()
+        tool: {x for x in ("dry", "top-k", "prefill", "system", "--temp-last") if x in said}
+        for tool, said in lacks.items()
     }
     assert named == {
         "llama.cpp": {"prefill"},
@@ -298,10 +300,14 @@ def test_llama_cpp_gets_the_system_message_as_it_is():
 
 
 @pytest.mark.parametrize("temp_last", [False, True])
+@pytest.mark.parametrize("dynatemp", [0, 1])
 @pytest.mark.parametrize("cut", [{}, {"top_p": 0.9}, {"min_p": 0.01}, {"typical": 0.9}])
-@pytest.mark.parametrize("removal", [{}, {"top_n_sigma": 2}])
-def test_dynatemp_is_named_just_where_llama_cpp_differs(random_path, temp_last, cut, removal):
-    sampler = Sampler(**{"temp": 2, "top_p": 1, "dynatemp": 1} | cut | removal, temp_last=temp_last)
+@pytest.mark.parametrize("top_n_sigma", [0, 2])
+def test_a_mismatch_is_named_just_where_llama_cpp_differs(
+    random_path, temp_last, dynatemp, cut, top_n_sigma
+):
+    sampler = Sampler(temp=2, top_p=1, dynatemp=dynatemp, top_n_sigma=top_n_sigma)
+    sampler = sampler.but(temp_last=temp_last, **cut)
     exported = exports.llama_cpp(Preset(sampler), exports.LocalModel())
     with pytest.raises(AssertionError) if exported.lacks else nullcontext():
         assert_same_odds(exported.value, sampler, random_path)

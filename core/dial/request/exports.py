@@ -115,11 +115,7 @@ def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
         lacks.append("bias, until the model is downloaded")
     if "--lora-scaled" in words and words[words.index("--lora-scaled") + 1].count(":") > 1:
         lacks.append("lora-scale for a path with a colon in it; write the path without one")
-    if _counts_removed_tokens(sampler):
-        lacks.append(
-            "dynatemp beside top-n-sigma or a banned token: it still counts the tokens that "
-            "were removed, and so picks a lower temperature"
-        )
+    lacks += _removed_token_mismatch(sampler)
     return Exported(words, lacks, _llama_notes(words))
 
 
@@ -136,15 +132,25 @@ def _llama_adapter(preset: Preset, found: LocalModel) -> list[str]:
     return [flag, value]
 
 
-def _counts_removed_tokens(sampler: Sampler) -> bool:
-    """Whether llama.cpp's dynamic temperature would count tokens whose probability is 0.
+def _removed_token_mismatch(sampler: Sampler) -> list[str]:
+    """Warn of the stages that go wrong in llama.cpp once a token's probability has been set to 0.
 
-    It leaves them in its list until top-p, min-p or typical drops them.
+    It leaves such tokens in its list until top-p or min-p drops them.
     """
     bans = sampler.ignore_eos or -math.inf in dict(sampler.bias).values()
-    has_cut = sampler.top_p < 1 or sampler.min_p > 0 or sampler.typical < 1
-    are_dropped_first = sampler.temp_last and has_cut
-    return bool(sampler.dynatemp and (sampler.top_n_sigma or bans) and not are_dropped_first)
+    if not bans and not sampler.top_n_sigma:
+        return []
+    stages = []
+    if sampler.typical < 1:
+        stages.append("typical")
+    are_dropped_first = sampler.temp_last and (sampler.top_p < 1 or sampler.min_p > 0)
+    if sampler.dynatemp and not are_dropped_first:
+        stages.append("dynatemp")
+    return [
+        f"{stage} beside top-n-sigma or a banned token: it still counts the tokens that those "
+        "removed, so its odds differ"
+        for stage in stages
+    ]
 
 
 def _llama_notes(words: list[str]) -> list[str]:
@@ -210,7 +216,7 @@ def _ollama_notes(preset: Preset) -> list[str]:
         f"send {fields} in each request there."
     ]
     if preset.request.think:
-        notes.append('Ollama reasons by default if the model can; "think": true makes sure of it.')
+        notes.append("Ollama reasons by default if the model can, as this preset does.")
     else:
         notes.append(
             'Ollama reasons by default if the model can, and this preset does not. Send "think": '
