@@ -173,6 +173,13 @@ def test_scales_are_an_axis_and_a_sweep_reuses_only_the_same_adapters_runs(coin,
     assert dial(*words, "0.75,2", "--format", "json").json["reused"] == 0
 
 
+def test_a_loaded_model_keeps_its_adapter_when_the_file_is_replaced(coin, tails):
+    with Model.load(coin, lora=tails) as model:
+        favouring(coin, "heads", tails)
+        (run,) = model.sweep("go", temp=0, samples=1).to_json()["runs"]
+    assert run["text"] == "tails"
+
+
 def test_a_batch_resumes_only_with_the_same_adapter(coin, tails):
     words = ["batch", "-", "-m", coin, "-o", "out.jsonl", "--resume"]
     assert dial(*words, "--lora", tails, stdin="a\n").code == 0

@@ -82,8 +82,8 @@ def test_make_says_so_before_it_makes_anything_if_there_is_none(make, tmp_path):
 
 
 def test_make_compiles_native_code_unless_told_otherwise(make, tmp_path):
-    (tmp_path / "show").write_text('show:\n\t@echo "$$CMAKE_ARGS";\n')
-    words = ["-f", "Makefile", "-f", "show", "show"]
+    (tmp_path / "show.mk").write_text('show:\n\t@echo "$$CMAKE_ARGS";\n')
+    words = ["-f", "Makefile", "-f", "show.mk", "show"]
     done = make({}, *words, SOURCE_DATE_EPOCH=1, CMAKE_ARGS="-DMINE=1")
     assert done.stdout.split()[0] == "-DGGML_NATIVE=ON"
     assert done.stdout.split()[-1] == "-DMINE=1"  # the last one wins

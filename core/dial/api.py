@@ -19,6 +19,7 @@ from dial.judges.judges import JudgeOptions, Judges
 from dial.models import adapter, inspect, names
 from dial.models.progress import DownloadProgress
 from dial.request import calibrated
+from dial.request.field import Scope
 from dial.request.presets import Preset
 from dial.request.reader import are_cases
 from dial.request.request import Content, Request, merge
@@ -315,16 +316,24 @@ class Model:
             if request.model != own.name:
                 path = names.resolve(request.model)
                 inspect.check(path)
+            found = own.adapter  # as it was loaded, though its file may have been retrained since
+            if request.model != own.name or _adapter_fields(request) != own.adapter_fields():
+                found = adapter.find(request.model, request.lora, request.lora_scale)
             return replace(
                 own,
                 name=request.model,
                 path=path,
                 ctx=request.ctx or None,
                 chat_template=request.chat_template,
-                adapter=adapter.find(request.model, request.lora, request.lora_scale),
+                adapter=found,
             )
 
         return Engines(locate, Engine, resident=self.engine)
+
+
+def _adapter_fields(request: Request) -> dict[str, Any]:
+    """The request's `lora` and `lora_scale`, where they are not at their defaults."""
+    return request.without("model", "ctx", "chat_template").stated(Scope.MODEL)
 
 
 def _with_its_own_adapter(preset: Request) -> Request:
