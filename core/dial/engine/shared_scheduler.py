@@ -1,21 +1,26 @@
 """The scheduler of a server, whose runs belong to clients that must not hold each other up."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, wait
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from dial.cache.prefix import Prefix
 from dial.engine.engine import Engine
+from dial.engine.labels import LabelSearch
 from dial.engine.model_info import ModelInfo
 from dial.engine.row import LogitsRow
 from dial.engine.run import Failure, Run, Step
 from dial.engine.run_state import RunState
 from dial.engine.scheduler import Scheduler
+from dial.engine.scoring import KnownScores, PromptScoring
 from dial.engine.turns import Turns, Work
 from dial.llama.context import Logits
+from dial.text.prompt import Prompt
 
 _PATIENCE = 0.02  # seconds that one step may spend waiting for grammars
 
@@ -44,7 +49,9 @@ class SharedScheduler(Scheduler):
         super().__init__(engine.tree, engine.info, guess_ahead=engine.guesses_ahead)
         self._wake = wake
         self._turns = Turns(engine.tree)
-        self._clients: dict[int, Client] = {}  # by the number of a run
+        self._clients: dict[int, Client] = {}  # by the number of a run or a scoring
+        self._scorings: dict[int, PromptScoring] = {}
+        self._known_scores: KnownScores = defaultdict(WeakKeyDictionary)
         self._sampling: dict[RunState, Future[Step]] = {}
         self._patience = _PATIENCE  # what is left of it in this step
 
@@ -62,7 +69,26 @@ class SharedScheduler(Scheduler):
         self._clients[state.number] = client
         self.start(state)
 
+    def prepare_scoring(self, prompt: Prompt, top: int) -> PromptScoring:
+        """Make the scoring of a prompt, which is numbered as a run is. Any thread may call it."""
+        end = self._tree.prefix_for(prompt)
+        return PromptScoring(end, top, self._known_scores, next(self._numbers))
+
+    def start_scoring(self, client: Client, scoring: PromptScoring) -> None:
+        """Let a client's prepared scoring take part from the next step on."""
+        self._clients[scoring.number] = client
+        self._scorings[scoring.number] = scoring
+
+    def take_scored(self) -> list[PromptScoring]:
+        """Remove the scorings that have finished, and return them."""
+        finished = [each for each in self._scorings.values() if not each.unscored]
+        for scoring in finished:
+            self.cancel(scoring.number)
+        return finished
+
     def cancel(self, number: int) -> None:
+        if self._scorings.pop(number, None):
+            del self._clients[number]
         if state := self._running.get(number):
             self._sampling.pop(state, None)
             del self._clients[number]
@@ -77,8 +103,10 @@ class SharedScheduler(Scheduler):
         return late + super().step()
 
     def _schedule(self) -> tuple[list[Prefix], list[Prefix]]:
+        for scoring in self._scorings.values():
+            scoring.skip_known()
         chosen, waiting = self._turns.plan(list(self._works()))
-        if chosen and not waiting and not self._choosing:
+        if chosen and not waiting and not self._choosing and not self._scorings:
             chosen = self._with_speculative(chosen)
         paused = [state.prefix for state in self._running.values() if self._is_paused(state)]
         return chosen, [*waiting, *dict.fromkeys(paused)]
@@ -96,6 +124,12 @@ class SharedScheduler(Scheduler):
             yield Work(
                 self._clients[state.number].number, state.number, state.prefix, [], state.room
             )
+        for number, scoring in self._scorings.items():
+            client = self._clients[number]
+            if scoring.unscored and not client.paused:
+                text = scoring.end.parent  # the last token's row would score nothing
+                wanted = scoring.wanted(self._tree.width)
+                yield Work(client.number, number, text, wanted, 1, scoring.unscored)
 
     def _first_of_each_request(self, states: list[RunState]) -> dict[int, RunState]:
         """Pick one run for each request that has any among these, and is not paused."""
@@ -122,6 +156,20 @@ class SharedScheduler(Scheduler):
             reached.add(prefix)
             yield prefix, logits
         self._turns.record(reached)
+
+    def _sample(
+        self, rows: Iterable[tuple[Prefix, LogitsRow]], searches: Mapping[Prefix, list[LabelSearch]]
+    ) -> list[Step | Failure]:
+        return super()._sample(self._scoring_each(rows), searches)
+
+    def _scoring_each(
+        self, rows: Iterable[tuple[Prefix, LogitsRow]]
+    ) -> Iterator[tuple[Prefix, LogitsRow]]:
+        """Pass on each row, once the scorings have seen it."""
+        for prefix, row in rows:
+            for scoring in self._scorings.values():
+                scoring.visit(prefix, row)
+            yield prefix, row
 
     def _advance(self, state: RunState, row: LogitsRow) -> list[Step | Failure]:
         client = self._clients[state.number]

@@ -27,6 +27,8 @@ class Work(NamedTuple):
     """The prefixes whose logits it needs next. There are none while it is busy elsewhere."""
     room: int
     """The most cells that it may add to `text`."""
+    unscored: int = 0
+    """If it scores `text`, how many tokens are left. Until its end, it is treated as a prompt."""
 
 
 class Turns:
@@ -61,7 +63,8 @@ class Turns:
         """Note who had a turn: the work that came first, and all that got logits."""
         for work in self._running:
             has_logits = any(prefix in reached for prefix in work.wanted)
-            if has_logits:
+            has_output = work.text in reached if work.unscored else has_logits
+            if has_output:
                 self._started.add(work.request)
                 self._last_token = self._clock
             if has_logits or work is self._running[0]:
@@ -134,7 +137,7 @@ class Turns:
         Or it is an answer under way, if many prompts have kept every answer waiting.
         """
         new = [work for work in line if work.request not in self._started]
-        missing = {work.number: self._tree.count_missing(work.text) for work in new}
+        missing = {work.number: self._count_missing(work) for work in new}
         small = [work for work in new if missing[work.number] <= _SMALL]
         if small and self._small_streak < _MAX_STREAK:
             self._small_streak += 1
@@ -144,6 +147,10 @@ class Turns:
             self._last_token = self._clock
             return next((work for work in line if work.request in self._started), None)
         return None
+
+    def _count_missing(self, work: Work) -> int:
+        """How many tokens must be decoded before this work has anything to show."""
+        return max(work.unscored, self._tree.count_missing(work.text))
 
 
 def _by_request(works: Iterable[Work]) -> dict[int, list[Work]]:

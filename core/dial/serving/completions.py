@@ -7,13 +7,16 @@ as a case from a file does.
 import itertools
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dial import defaults
 from dial.calibration.calibration import Calibration
 from dial.errors import InputError
 from dial.jsonio import Json
+from dial.llama.vocabulary import Vocabulary
 from dial.request import calibrated
 from dial.request.case import Case
 from dial.request.parsing import dial_name
@@ -21,11 +24,13 @@ from dial.request.reader import Reader
 from dial.request.request import Request
 from dial.sampling.seeds import fresh_seed
 from dial.sampling.settings import RANGES_HINT, Settings, label
+from dial.serving.prompts import SentPrompt, read_prompts
 
 _MAX_LOGPROBS = 20
 _THINKING_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _EFFORTS = ("none", "minimal", *_THINKING_EFFORTS)
 _MAX_SUSPECTS = 64  # fields that are tried alone, to find the one at fault
+_ADDS_TO_PROMPT = ("system", "prefill", "tools", "template", "examples", "shots")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -44,35 +49,44 @@ class CompletionRequest:
     chat: bool
     requests: list[Request]
     """One for each prompt."""
-    cases: list[Json]
-    """The same, as lines that `batch` reads."""
+    cases: dict[int, Json]
+    """Those that belong in the log, by their index, as lines that `batch` reads."""
     samples: int
     stream: bool
     usage: bool
     """Whether a stream ends with the usage."""
     logprobs: int | None
     """How many of the likeliest tokens to list beside each; None for no logprobs at all."""
+    prompts: list[SentPrompt]
+    """Empty for a chat."""
+    echo: bool
+    """Whether each choice begins with its prompt."""
+    writes: bool
+    """False if `max_tokens` is 0."""
 
 
-def read(body: object, chat: bool, base: Request) -> CompletionRequest:
+def read(body: object, chat: bool, base: Request, vocabulary: Vocabulary) -> CompletionRequest:
     """Parse and check a body. Its own settings win over the server's, which are in `base`."""
     if not isinstance(body, dict):
         raise InputError("the body must be a JSON object.")
+    parse = partial(_read, chat=chat, base=base, vocabulary=vocabulary)
     try:
-        return _read(body, chat, base)
+        return parse(body)
     except InputError as error:
-        name = _field_at_fault(str(error), body, chat, base)
+        name = _field_at_fault(str(error), body, chat, parse)
         if name is None:
             raise
         raise FieldError(_in_clients_words(str(error), name), name) from error
 
 
-def _field_at_fault(message: str, body: Json, chat: bool, base: Request) -> str | None:
+def _field_at_fault(
+    message: str, body: Json, chat: bool, parse: Callable[[Json], object]
+) -> str | None:
     """The field that gets this refusal by itself, in a body that is otherwise sound."""
     sound = {"messages": [{"role": "user", "content": "?"}]} if chat else {"prompt": "?"}
     for name, value in itertools.islice((dict.fromkeys(sound) | body).items(), _MAX_SUSPECTS):
         try:
-            _read(sound | {name: value}, chat, base)
+            parse(sound | {name: value})
         except InputError as error:
             if str(error) == message:
                 return name
@@ -88,7 +102,7 @@ def _in_clients_words(message: str, name: str) -> str:
     return message.removesuffix(RANGES_HINT)
 
 
-def _read(body: Json, chat: bool, base: Request) -> CompletionRequest:
+def _read(body: Json, chat: bool, base: Request, vocabulary: Vocabulary) -> CompletionRequest:
     if _LONE_SURROGATE.search(json.dumps(body, ensure_ascii=False)):
         raise InputError(
             "the body holds half of a character, as a text does that was cut in the middle of an "
@@ -101,8 +115,10 @@ def _read(body: Json, chat: bool, base: Request) -> CompletionRequest:
     if not isinstance(options, dict):
         raise InputError("stream_options must be an object.")
     logprobs = _pop_logprobs(fields, chat)
+    echo, writes = (False, True) if chat else _pop_echo(fields)
     _translate(fields)
-    cases = [fields] if chat else _each_prompt(fields)
+    prompts = [] if chat else read_prompts(fields.get("prompt"), vocabulary)
+    cases = [fields] if chat else [{"raw": True} | fields | {"prompt": p.text} for p in prompts]
     if chat and not isinstance(fields.get("messages"), list):
         raise InputError('the request needs "messages", as a list.')
     if len(cases) * samples > defaults.MAX_ANSWERS:
@@ -115,9 +131,46 @@ def _read(body: Json, chat: bool, base: Request) -> CompletionRequest:
         if base.calibration and (base.system or base.think):
             base = base.but(calibration=Calibration.void("it was calibrated as a chat"))
         base = base.without("system", "think")
-    requests = [_request(case, base) for case in Reader([base], strict=True).from_all(cases)]
+    is_scored = echo and logprobs is not None
+    if is_scored or any(prompt.ids for prompt in prompts):
+        requests = _verbatim_requests(prompts, fields, base)
+    else:
+        requests = _requests(cases, base)
+    logged = _logged(cases, prompts) if writes and not is_scored else {}
     usage = _pop_bool(options, "include_usage")
-    return CompletionRequest(chat, requests, cases, samples, stream, usage, logprobs)
+    return CompletionRequest(
+        chat, requests, logged, samples, stream, usage, logprobs, prompts, echo, writes
+    )
+
+
+def _requests(cases: list[Json], base: Request) -> list[Request]:
+    return [_request(case, base) for case in Reader([base], strict=True).from_all(cases)]
+
+
+def _verbatim_requests(prompts: list[SentPrompt], fields: Json, base: Request) -> list[Request]:
+    """Make requests in which nothing is added to the prompts, whatever the server's settings."""
+    if base.calibration:
+        base = base.but(calibration=Calibration.void("the prompt is token ids, or is scored"))
+    # A stand-in for the prompts goes to the `Reader`, which would refuse one that is white space.
+    (request,) = _requests(
+        [{"raw": True} | fields | {"prompt": "?"}], base.without(*_ADDS_TO_PROMPT)
+    )
+    added = [name for name in _ADDS_TO_PROMPT if getattr(request, name)]
+    if added or not request.raw:
+        what = f"`{added[0]}`" if added else "`raw` false"
+        raise InputError(
+            f"{what} would change the prompt, so it cannot go with token ids, or with echo and "
+            "logprobs."
+        )
+    if not all(prompt.text or prompt.ids for prompt in prompts):
+        raise InputError("the `prompt` is empty.")
+    return [request.but(prompt=prompt.text) for prompt in prompts]
+
+
+def _logged(cases: list[Json], prompts: list[SentPrompt]) -> dict[int, Json]:
+    """Number the cases, and leave out those whose token ids spell no usable prompt."""
+    unusable = {index for index, each in enumerate(prompts) if each.ids and not each.suits_a_case}
+    return {index: case for index, case in enumerate(cases) if index not in unusable}
 
 
 def _request(case: Case, base: Request) -> Request:
@@ -137,14 +190,16 @@ def _request(case: Case, base: Request) -> Request:
     return request.but(calibration=Calibration.void(reason))
 
 
-def _each_prompt(fields: Json) -> list[Json]:
-    prompts = fields.get("prompt")
-    prompts = [prompts] if isinstance(prompts, str) else prompts
-    if not isinstance(prompts, list) or not prompts or not all(isinstance(p, str) for p in prompts):
-        raise InputError(
-            'the request needs a "prompt": text or a list of texts, and not token ids.'
-        )
-    return [{"raw": True} | fields | {"prompt": p} for p in prompts[: defaults.MAX_ANSWERS + 1]]
+def _pop_echo(fields: Json) -> tuple[bool, bool]:
+    """Take out whether to echo the prompt, and whether to write anything after it."""
+    echo = bool(fields.get("echo")) and _pop_bool(fields, "echo")
+    limit = fields.get("max_tokens")
+    if type(limit) is not int or limit != 0:
+        return echo, True
+    if not echo:
+        raise InputError("max_tokens may be 0 only if echo is true.")
+    del fields["max_tokens"]
+    return True, False
 
 
 def _pop_logprobs(fields: Json, chat: bool) -> int | None:

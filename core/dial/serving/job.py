@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dial.engine.run import Step
+from dial.engine.scoring import TokenScore
 from dial.errors import DialError
 from dial.request.request import Request
 
@@ -13,6 +14,29 @@ Delivery = list[Step] | DialError
 
 A step's `run` is the run's index within the job.
 """
+
+
+@dataclass(frozen=True)
+class Echo:
+    """One of a job's prompts, as the model read it."""
+
+    index: int
+    """Which of the job's requests it belongs to."""
+    tokens: Sequence[int]
+    scores: Sequence[TokenScore] = ()
+    """One for each token but the first, if the job asked for scores."""
+
+
+@dataclass(frozen=True)
+class Echoing:
+    """How a job wants its prompts sent back."""
+
+    deliver: Callable[[Echo], object]
+    """It is called for each prompt, before any step of that prompt's runs. It must not wait."""
+    top: int | None = None
+    """How many of the likeliest tokens each score lists; None for no scores."""
+    writes: bool = True
+    """If not, the job has no runs, and ends with its last echo."""
 
 
 @dataclass(eq=False)
@@ -28,6 +52,9 @@ class Job:
     """If not, only each run's last step is delivered."""
     private: bool = False
     """For `generate`: it is never shown, and gets the text that a process of its own would."""
+    token_ids: Sequence[Sequence[int]] = ()
+    """If there are any, they take the place of each request's prompt."""
+    echoing: Echoing | None = None
     cancelled: bool = False
     delivered: int = 0
     taken: int = 0
@@ -36,6 +63,15 @@ class Job:
     @property
     def size(self) -> int:
         return len(self.requests) * self.samples
+
+    @property
+    def writes(self) -> bool:
+        return not self.echoing or self.echoing.writes
+
+    @property
+    def top_scores(self) -> int | None:
+        """How many likeliest tokens a prompt's scores list. None if its prompts are not scored."""
+        return self.echoing.top if self.echoing else None
 
     @property
     def is_behind(self) -> bool:

@@ -1,5 +1,6 @@
 """Builds the responses of OpenAI's protocol from steps and errors."""
 
+import codecs
 import math
 import re
 import secrets
@@ -15,6 +16,8 @@ from dial.request.field import Scope
 from dial.request.request import names_in
 from dial.sampling.settings import label
 from dial.serving.completions import CompletionRequest, FieldError
+from dial.serving.echo import MIN_LOGPROB, prompt_logprobs
+from dial.serving.job import Echo
 from dial.serving.speller import Spelled, Speller
 
 NO_RESPONSES_API = (
@@ -30,7 +33,6 @@ class SchemaViolation(DialError):
     """A finished answer broke a part of its schema that no grammar can enforce."""
 
 
-_MIN_LOGPROB = -9999.0  # the protocol's logprob for a token too unlikely to tell
 _ERRORS = (
     (ContextFull, 400, "context_length_exceeded"),
     (InputError, 400, None),
@@ -72,6 +74,7 @@ class Reply:
     """The response to one request, built from the steps of its runs.
 
     To stream it, pass each step to `chunks`. Otherwise pass each to `add`, then call `whole`.
+    An `Echo` goes in the same way to `echo_chunks` or `add_echo`, before its prompt's steps.
     """
 
     def __init__(self, request: CompletionRequest, model: str, vocabulary: Vocabulary) -> None:
@@ -82,10 +85,13 @@ class Reply:
         self._head["seed"] = request.requests[0].seed
         runs = [each for each in request.requests for _ in range(request.samples)]
         self._results: dict[int, Result] = {}
-        self._spellers = [Speller(each.stop) for each in runs]
+        self._echoes: dict[int, Echo] = {}
+        # A client that scores a prompt cuts off as many tokens as it asked for, so list them all.
+        self._spellers = [Speller(each.stop, keeps_silent=request.echo) for each in runs]
         self._spelled: list[list[Spelled]] = [[] for _ in runs]  # tokens that are not yet sent
         self._lengths = [0 for _ in runs]  # of each run's words so far
         self._offsets = [len(each.prompt) for each in runs]  # each run's next `text_offset`
+        self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in runs]
 
     @property
     def candidates(self) -> int | None:
@@ -97,7 +103,12 @@ class Reply:
 
     @property
     def finished(self) -> bool:
+        if not self._request.writes:
+            return len(self._echoes) == len(self._request.prompts)
         return len(self._results) == len(self._spellers)
+
+    def add_echo(self, echo: Echo) -> None:
+        self._echoes[echo.index] = echo
 
     def add(self, step: Step) -> str:
         """Take in a step, and return the words that it adds. An invalid answer raises an error."""
@@ -119,16 +130,27 @@ class Reply:
         return words
 
     def whole(self) -> Json:
+        echoes = [self._echoes[index] for index in sorted(self._echoes)]
+        openings = [choice for echo in echoes for choice in self._echoed_choices(echo)]
+        if not self._request.writes:
+            return self._envelope("text_completion", openings) | {"usage": self._usage()}
         choices = []
         for index, result in sorted(self._results.items()):
             content: Json = {"text": result.text}
             if self._request.chat:
                 content = {"message": _message(result)}
-            choices.append(self._choice(index, content, result, with_logprobs=True))
+            choice = self._choice(index, content, result, with_logprobs=True)
+            choices.append(_joined(openings[index], choice) if openings else choice)
         return self._envelope("chat.completion", choices) | {
             "usage": self._usage(),
             **self._results[0].trust,
         }
+
+    def echo_chunks(self, echo: Echo) -> Iterator[Json]:
+        """The chunks for one prompt: the whole of it, for each of its choices."""
+        self.add_echo(echo)
+        yield from map(self._chunk, self._echoed_choices(echo))
+        yield from self._usage_chunks()
 
     def chunks(self, step: Step) -> Iterator[Json]:
         """The chunks for one step. Calls are sent last and whole, so that each of them parses."""
@@ -147,8 +169,22 @@ class Reply:
                 yield self._chunk(self._choice(index, content))
             content = {"delta": {}} if chat else {"text": ""}
             yield self._chunk(self._choice(index, content, step.result)) | step.result.trust
+        yield from self._usage_chunks()
+
+    def _usage_chunks(self) -> Iterator[Json]:
         if self.finished and self._request.usage:
             yield self._chunk() | {"usage": self._usage()}
+
+    def _echoed_choices(self, echo: Echo) -> list[Json]:
+        """The choices of one prompt, with that prompt as their text."""
+        request = self._request
+        prompt = request.prompts[echo.index]
+        choice: Json = {"text": prompt.text, "logprobs": None}
+        if request.logprobs is not None:
+            choice["logprobs"] = prompt_logprobs(prompt, echo, self._vocabulary)
+        choice["finish_reason"] = None if request.writes else "length"
+        first = echo.index * request.samples
+        return [{"index": index} | choice for index in range(first, first + request.samples)]
 
     def _chunk(self, *choices: Json) -> Json:
         usage = {"usage": None} if self._request.usage else {}
@@ -172,6 +208,8 @@ class Reply:
         """The token counts. A prompt counts once, however many samples it has."""
         firsts = [each for run, each in self._results.items() if run % self._request.samples == 0]
         prompt = sum(each.prompt_tokens for each in firsts)
+        if not self._request.writes:
+            prompt = sum(len(each.tokens) for each in self._echoes.values())
         completion = sum(len(each.ids) for each in self._results.values())
         total = prompt + completion
         return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": total}
@@ -185,11 +223,11 @@ class Reply:
             assert table
             likeliest = sorted(table.candidates, key=lambda each: -each.logit)
             top = [*map(self._entry, likeliest[: self._request.logprobs])]
-            token = spelled.data.decode(errors="backslashreplace")
+            token = spelled.data.decode(errors="backslashreplace") or spelled.step.piece
             chosen = self._entry(table.chosen) | {"token": token, "bytes": list(spelled.data)}
             entries.append(chosen | {"top_logprobs": top})
             offsets.append(self._offsets[index])
-            self._offsets[index] += len(spelled.data.decode(errors="ignore"))
+            self._offsets[index] += len(self._decoders[index].decode(spelled.data))
         self._spelled[index] = []
         if self._request.chat:
             return {"content": entries, "refusal": None}
@@ -206,8 +244,16 @@ class Reply:
     def _entry(self, token: Candidate) -> Json:
         is_label = token.id >= self._vocabulary.size
         data = token.piece.encode() if is_label else self._vocabulary.spelling(token.id)
-        logprob = math.log(token.p_model) if token.p_model else _MIN_LOGPROB
+        logprob = math.log(token.p_model) if token.p_model else MIN_LOGPROB
         return {"token": token.piece, "logprob": logprob, "bytes": list(data)}
+
+
+def _joined(opening: Json, choice: Json) -> Json:
+    """Put an echoed prompt's text and logprobs before those of a choice."""
+    joined = choice | {"text": opening["text"] + choice["text"]}
+    if lists := opening["logprobs"]:
+        joined["logprobs"] = {name: lists[name] + choice["logprobs"][name] for name in lists}
+    return joined
 
 
 def _finish_reason(result: Result) -> str:

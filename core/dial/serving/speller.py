@@ -21,10 +21,12 @@ class Speller:
     """Matches the text that one run releases to the tokens that wrote it.
 
     Text is released late if it might have been a marker or a stop string, and those are never
-    released. A token that is partly one of them counts for its other part.
+    released. A token that is partly one of them counts for its other part. A token that wrote
+    nothing is left out, unless `keeps_silent` is set.
     """
 
-    def __init__(self, stops: Sequence[str]) -> None:
+    def __init__(self, stops: Sequence[str], keeps_silent: bool = False) -> None:
+        self._keeps_silent = keeps_silent
         self._stops = [stop.encode() for stop in stops]
         self._waiting: deque[Spelled] = deque()
         self._has_begun = False
@@ -39,7 +41,7 @@ class Speller:
         settled = []
         while self._waiting and (step.result or not self._waiting[0].pending):
             settled.append(self._waiting.popleft())
-        return [each for each in settled if each.data]
+        return [each for each in settled if each.data or self._keeps_silent]
 
     def _share_out(self, text: bytes) -> None:
         pending = b"".join(each.pending for each in self._waiting)

@@ -74,7 +74,7 @@ def application(worker: Worker, base: Request, access: Access, log: Log | None) 
     }
 
     async def complete(call: HTTPRequest, chat: bool) -> ASGIApp:
-        request = await run_in_threadpool(_parse, await _read_body(call), chat, base)
+        request = await run_in_threadpool(_parse, await _read_body(call), chat, base, worker)
         return CompletionResponse(worker, request, log)
 
     def fixed(path: str, body: Json) -> Route:
@@ -134,12 +134,12 @@ async def _read_body(call: HTTPRequest) -> bytes:
     return bytes(body)
 
 
-def _parse(body: bytes, chat: bool, base: Request) -> completions.CompletionRequest:
+def _parse(body: bytes, chat: bool, base: Request, worker: Worker) -> completions.CompletionRequest:
     try:
         text = body.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError("the body is not UTF-8.") from error
-    return completions.read(jsonio.loads(text, "the body"), chat, base)
+    return completions.read(jsonio.loads(text, "the body"), chat, base, worker.vocabulary)
 
 
 async def _handle_error(monitor: Monitor, call: HTTPRequest, error: Exception) -> Response:

@@ -14,14 +14,26 @@ from dial.engine.engine import Engine
 from dial.engine.run import Failure, Run, Step
 from dial.engine.run_state import RunState
 from dial.engine.scheduler import Scheduler
+from dial.engine.scoring import PromptScoring
 from dial.engine.shared_scheduler import Client, SharedScheduler
 from dial.errors import Busy, DialError, Stopping
-from dial.serving.job import Job
+from dial.serving import tokenising
+from dial.serving.job import Echo, Job
 from dial.serving.monitor import Monitor
 
 _CONVERSATIONS = 16  # whose next turn may find their history in the cache
 _MAX_PAUSE = 300.0  # seconds that a client may leave its stream unread
 _LONG_PROMPT = 100_000  # characters; tokenising takes much memory, so longer prompts queue for it
+
+
+@dataclass(frozen=True)
+class _Ready:
+    """One of a job's requests, ready for the scheduler. Its runs wait for its scoring, if any."""
+
+    index: int
+    tokens: tuple[int, ...]
+    scoring: PromptScoring | None
+    states: list[RunState]
 
 
 @dataclass(eq=False)
@@ -30,12 +42,19 @@ class _Task:
 
     job: Job
     client: Client
-    prepared: Future[list[RunState]] | None = None
-    """Its runs, which its own thread is making ready. None before that, and once they start."""
+    prepared: Future[list[_Ready]] | None = None
+    """Its requests, which its own thread is making ready. None before that, and once they start."""
     running: dict[int, int] = field(default_factory=dict)
     """The index in the job of each unfinished run, by the scheduler's number."""
+    scoring: dict[int, _Ready] = field(default_factory=dict)
+    """The requests whose prompts are being scored, by the scheduler's number."""
     last_read: float = field(default_factory=time.monotonic)
     """When its client was last seen to be keeping up."""
+
+    @property
+    def is_done(self) -> bool:
+        """Whether, having started, it has nothing left in the scheduler."""
+        return not self.running and not self.scoring
 
 
 class Worker:
@@ -62,7 +81,7 @@ class Worker:
         self._exclusive: _Task | None = None  # a private job that must be decoded alone
         self._threads: WeakSet[threading.Thread] = WeakSet()
         self._stopped = False
-        self._runs: dict[int, _Task] = {}  # by the scheduler's number
+        self._runs: dict[int, _Task] = {}  # by the scheduler's number of a run or a scoring
         self._shown: RunState | None = None  # the run on the server's own screen
         engine.tree.reset(_CONVERSATIONS)
 
@@ -110,6 +129,8 @@ class Worker:
         try:
             if self._runs and not self._exclusive_rests():
                 self._deliver(self._scheduler.step())
+                for scoring in self._shared.take_scored():
+                    self._finish_scoring(scoring)
         except Exception as error:  # it is no one request's fault, and later ones may work
             for task in dict.fromkeys(self._runs.values()):
                 self._end(task, DialError(str(_as_dial_error(error))))
@@ -143,34 +164,44 @@ class Worker:
         task.prepared = task.client.thread.submit(self._prepare, task)
         task.prepared.add_done_callback(lambda _: self._news.set())
 
-    def _prepare(self, task: _Task) -> list[RunState]:
+    def _prepare(self, task: _Task) -> list[_Ready]:
         """Tokenise a job, tell it that it is accepted, and make its runs. It may take long."""
         job = task.job
         runs = self._tokenised(job)
         job.deliver([])
-        is_exclusive = task is self._exclusive
-        if not is_exclusive:
+        if task is not self._exclusive:
             self._is_shared.wait()  # even a new prefix can change how a recurrent model decodes
+        return [self._prepare_request(task, index, run) for index, run in enumerate(runs)]
+
+    def _prepare_request(self, task: _Task, index: int, first: Run) -> _Ready:
+        """Make the scoring and the runs of one of a job's requests, given its first run."""
+        job = task.job
+        scoring = None
+        if job.top_scores is not None and not job.cancelled:
+            scoring = self._shared.prepare_scoring(first.prompt, job.top_scores)
         states = []
-        for run in itertools.takewhile(lambda _: not job.cancelled, runs):
-            if is_exclusive:
+        for number in range(job.samples):
+            if job.cancelled or not job.writes:
+                break
+            run = first.sample(first.sampler, number)
+            if task is self._exclusive:
                 state = self._scheduler.prepare(run)
             else:
                 state = self._shared.prepare_for(task.client, run)
             state.candidates = job.candidates
             states.append(state)
-        return states
+        return _Ready(index, first.prompt.tokens, scoring, states)
 
     def _tokenised(self, job: Job) -> list[Run]:
+        """Make the first run of each of a job's requests."""
         runs: list[Run] = []
-        for request in job.requests:
+        for index, request in enumerate(job.requests):
             is_long = len(str(request.prompt)) > _LONG_PROMPT
             with self._long_prompts if is_long else nullcontext():
                 if job.cancelled:
                     raise DialError("the request was cancelled.")
-                run = request.completed().run(self._engine)
-            run = replace(run, measured=job.candidates is not None or bool(request.calibration))
-            runs += [run.sample(run.sampler, number) for number in range(job.samples)]
+                runs.append(tokenising.first_run(job, index, self._engine))
+        tokenising.check_scores_fit(job, runs)
         return runs
 
     def _attend_to(self, task: _Task) -> None:
@@ -197,27 +228,51 @@ class Worker:
         with self._lock:
             return bool(self._exclusive and self._exclusive.client.paused and len(self._tasks) == 1)
 
-    def _start(self, task: _Task, prepared: Future[list[RunState]]) -> None:
-        """Give the scheduler a job's runs, and offer the first to the screen."""
+    def _start(self, task: _Task, prepared: Future[list[_Ready]]) -> None:
+        """Give the scheduler a job's work, and offer its first run to the screen."""
         task.prepared = None
         try:
-            states = prepared.result()
+            requests = prepared.result()
         except Exception as error:
             self._end(task, _as_dial_error(error))
             return
-        for index, state in enumerate(states):
+        for ready in requests:
+            if ready.scoring:
+                self._shared.start_scoring(task.client, ready.scoring)
+                task.scoring[ready.scoring.number] = ready
+                self._runs[ready.scoring.number] = task
+            else:
+                self._start_runs(task, ready)
+        if task.is_done:
+            self._end(task)
+        job = task.job
+        may_show = task.running and not job.private and not self._shown
+        if may_show and self.monitor.begin_run(job.requests[0]):
+            self._shown = shown = requests[0].states[0]
+            shown.run = replace(shown.run, measured=True)
+            shown.candidates = max(job.candidates or 0, self.monitor.candidates or 0)
+
+    def _start_runs(self, task: _Task, ready: _Ready) -> None:
+        """Echo a request's prompt if its job asks for that, and give the scheduler its runs."""
+        job = task.job
+        if job.echoing:
+            scores = ready.scoring.scores if ready.scoring else ()
+            job.echoing.deliver(Echo(ready.index, ready.tokens, scores))
+        for index, state in enumerate(ready.states, ready.index * job.samples):
             if task is self._exclusive:
                 self._scheduler.start(state)
             else:
                 self._shared.start_for(task.client, state)
             task.running[state.number] = index
             self._runs[state.number] = task
-        job = task.job
-        may_show = states and not job.private and not self._shown
-        if may_show and self.monitor.begin_run(job.requests[0]):
-            self._shown = shown = states[0]
-            shown.run = replace(shown.run, measured=True)
-            shown.candidates = max(job.candidates or 0, self.monitor.candidates or 0)
+
+    def _finish_scoring(self, scoring: PromptScoring) -> None:
+        """Send a prompt's scores, and start the runs that waited for them."""
+        task = self._runs.pop(scoring.number)
+        self._start_runs(task, task.scoring.pop(scoring.number))
+        if task.is_done:
+            self._end(task)
+        self._news.set()  # known scores take no decode, so this step may have seemed idle
 
     def _deliver(self, steps: list[Step | Failure]) -> None:
         """Send each job its share of the steps, and end the jobs that have finished or failed."""
@@ -240,7 +295,7 @@ class Worker:
                 del task.running[step.run]
                 del self._runs[step.run]
         for task, delivery in deliveries.items():
-            if not task.running:
+            if task.is_done:
                 self._end(task)  # first, or its client's next request could find the worker busy
             task.job.delivered += len(delivery)
             task.job.deliver(delivery)
@@ -260,7 +315,7 @@ class Worker:
     def _end(self, task: _Task, error: DialError | None = None) -> None:
         if self._shown and self._shown.number in task.running:
             self._stop_showing()
-        for number in task.running:
+        for number in (*task.running, *task.scoring):
             self._scheduler.cancel(number)
             del self._runs[number]
         task.client.thread.shutdown(wait=False, cancel_futures=True)

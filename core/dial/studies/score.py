@@ -12,6 +12,7 @@ from dial import jsonio
 from dial.engine.engine import Engine
 from dial.engine.row import LogitsRow
 from dial.engine.run import Run
+from dial.engine.scoring import prefixes_up_to, score_token
 from dial.errors import InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
@@ -148,8 +149,8 @@ class Scoring:
         # A prompt's last token is never part of a block, so add a dummy and then step back over it.
         padded = Prompt.of([*decoded, 0])
         last = self._tree.prefix_for(prompt).prefix_for(padded).parent
-        wanted = list(itertools.takewhile(lambda p: p.length >= len(prompt.tokens), last.lineage()))
-        rows = (logits for _, logits in self._tree.logits(reversed(wanted)))
+        wanted = prefixes_up_to(last, shortest=len(prompt.tokens))
+        rows = (logits for _, logits in self._tree.logits(wanted))
         history = array("i", prompt.tokens)
         stream = TextStream()
         for token, logits in itertools.zip_longest(ids, rows):
@@ -173,14 +174,15 @@ class Scoring:
             odds = row.distribution(sampler, history, mask, coin)
             p += chance * float(odds.p([token])[0])
             cut_by = cut_by or odds.cut_by(token)
-        favourite = row.favourite
+        score = score_token(row, token, top=1)
+        favourite, favourite_logprob = score.likeliest[0]
         return ScoredToken(
             id=token,
             piece=vocabulary.piece(token),
             text=text,
-            logprob=row.log_p(token),
+            logprob=score.logprob,
             p=p,
             cut_by=None if p else cut_by,
             expected=vocabulary.piece(favourite),
-            p_expected=math.exp(row.log_p(favourite)),
+            p_expected=math.exp(favourite_logprob),
         )
