@@ -115,7 +115,8 @@ def _read(body: Json, chat: bool, base: Request, vocabulary: Vocabulary) -> Comp
     if not isinstance(options, dict):
         raise InputError("stream_options must be an object.")
     logprobs = _pop_logprobs(fields, chat)
-    echo, writes = (False, True) if chat else _pop_echo(fields)
+    echo = not chat and bool(fields.get("echo")) and _pop_bool(fields, "echo")
+    writes = chat or not _pop_zero_limit(fields, echo)
     _translate(fields)
     prompts = [] if chat else read_prompts(fields.get("prompt"), vocabulary)
     cases = [fields] if chat else [{"raw": True} | fields | {"prompt": p.text} for p in prompts]
@@ -152,9 +153,8 @@ def _verbatim_requests(prompts: list[SentPrompt], fields: Json, base: Request) -
     if base.calibration:
         base = base.but(calibration=Calibration.void("the prompt is token ids, or is scored"))
     # A stand-in for the prompts goes to the `Reader`, which would refuse one that is white space.
-    (request,) = _requests(
-        [{"raw": True} | fields | {"prompt": "?"}], base.without(*_ADDS_TO_PROMPT)
-    )
+    stand_in = {"raw": True} | fields | {"prompt": "?"}
+    (request,) = _requests([stand_in], base.without(*_ADDS_TO_PROMPT))
     added = [name for name in _ADDS_TO_PROMPT if getattr(request, name)]
     if added or not request.raw:
         what = f"`{added[0]}`" if added else "`raw` false"
@@ -190,16 +190,15 @@ def _request(case: Case, base: Request) -> Request:
     return request.but(calibration=Calibration.void(reason))
 
 
-def _pop_echo(fields: Json) -> tuple[bool, bool]:
-    """Take out whether to echo the prompt, and whether to write anything after it."""
-    echo = bool(fields.get("echo")) and _pop_bool(fields, "echo")
+def _pop_zero_limit(fields: Json, echo: bool) -> bool:
+    """Take out a `max_tokens` of 0, which the `Reader` would refuse. True if there was one."""
     limit = fields.get("max_tokens")
     if type(limit) is not int or limit != 0:
-        return echo, True
+        return False
     if not echo:
         raise InputError("max_tokens may be 0 only if echo is true.")
     del fields["max_tokens"]
-    return True, False
+    return True
 
 
 def _pop_logprobs(fields: Json, chat: bool) -> int | None:
