@@ -6,14 +6,13 @@ from dataclasses import replace
 from os import PathLike, fspath
 from typing import Any, Self, cast
 
-from dial import arguments, defaults
+from dial import arguments, defaults, generation
 from dial.arguments import JOB_FIELDS, PROMPT_FIELDS, Asked, Cases
 from dial.engine import runner
 from dial.engine.engine import Engine
 from dial.engine.loading import LoadOptions
 from dial.engine.run import Run, Step
 from dial.errors import InputError
-from dial.jobs import single
 from dial.jobs.batch import Answer, Batch
 from dial.judges.judges import JudgeOptions, Judges
 from dial.models import inspect, names
@@ -88,7 +87,7 @@ class Model:
         """
         request = arguments.one_prompt(prompt, fields | {"sampler": sampler}).completed()
         calibrated.refuse(calibrated.changes(request, self.engine.loading))
-        return single.steps(self.engine, request, candidates, measured)
+        return generation.steps(self.engine, request, candidates, measured)
 
     def steps(self, runs: Iterable[Run], candidates: int | None = None) -> Iterator[Step]:
         """Write many texts at once. Runs are taken from `runs` only as there is room for them."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import typer
 
+from dial import generation
 from dial.engine.loading import LoadOptions
 from dial.engine.run import Step
-from dial.jobs import single
 from dial.request.presets import Preset
 from dial.request.request import Request
 from dial.serving import remote
@@ -77,7 +77,7 @@ def generate(
             engine = stack.enter_context(load(loading))
             request = given.sampling.recommend(request, engine)
             source.use_cache(engine, request)
-            steps = single.steps(engine, request, candidates, measured=candidates is not None)
+            steps = generation.steps(engine, request, candidates, measured=candidates is not None)
             begun = Begun(request, steps, bool(engine.chat_template))
         shown = begun.request.but(raw=request.raw or not begun.has_chat_template)
         view = views.RunView(shown, display.candidates) if export or display.is_live else None
