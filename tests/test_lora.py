@@ -160,6 +160,14 @@ def test_two_presets_compare_it_with_the_bare_model(coin, tails, monkeypatch):
     assert [run["text"] for run in report.to_json()["runs"]] == ["heads", "tails"]
 
 
+def test_a_preset_loads_its_adapter_in_python(coin, tails):
+    assert answer("-m", coin, "--lora", tails, "--save-preset", "tuned") == "tails"
+    preset = Preset.load("tuned")
+    with Model.load(preset.model, **preset.load_options) as model:
+        *_, last = model.generate("go", preset.sampler, **preset.options)
+    assert last.result.text == "tails"
+
+
 def test_scales_are_an_axis_and_a_sweep_reuses_only_the_same_adapters_runs(coin, tails):
     words = ["sweep", "go", "-m", coin, "--temp", 0, "--samples", 1, "--expect", "tails"]
     words += ["-o", "runs.jsonl", "--resume", "--lora", tails, "--lora-scale"]

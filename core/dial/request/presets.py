@@ -69,6 +69,11 @@ class Preset:
             job = {name: job[name] for name in job if name not in ("extract", "vote", "vote_by")}
         return request.stated(Scope.WRITING) | job
 
+    @property
+    def load_options(self) -> dict[str, Any]:
+        """The keywords for `Model.load`."""
+        return self.request.without("model").stated(Scope.MODEL)
+
     def __getattr__(self, name: str) -> Any:
         """Give a field such as `model` or `vote`, or None if the preset does not set it."""
         if name not in _NOT_IN_CASES:
