@@ -10,6 +10,7 @@ import pytest
 import survey
 import tiny
 from dial import Constraint, InputError, Model, Preset, Request, Sampler
+from dial.request.gold_fields import GoldFields
 from dial.studies.run_keys import request_key
 from dial.text.call_formats import FORMATS
 from harness import dial, load
@@ -188,6 +189,7 @@ def test_past_calls_and_names_reach_the_template(scripted):
         ({"tools": [LIGHT, LIGHT]}, "two tools"),
         ({"tools": [tool("a b")]}, "letters"),
         ({"tools": [tool("f", a={"type": "text"})]}, "for f, the schema is wrong"),
+        ({"tools": [{"function": {"name": "f", "parameters": {"a": {}}}}]}, "are no schema"),
         ({"tool_choice": "required"}, "no `tools`"),
         ({"tools": [LIGHT], "tool_choice": {"function": {"name": "f"}}}, "not among"),
         ({"tools": [LIGHT], "raw": True}, "chat template"),
@@ -218,6 +220,42 @@ def test_judges_see_the_call_and_a_resumed_sweep_keeps_it(caller, tmp_path):
         (voted,) = model.batch([case], tools=[LIGHT], gold="right", vote=15, seed=1)
         assert voted.passed
         assert len(voted.votes) == 2
+
+
+def gold_of(value, **known):
+    return GoldFields(["right"]).read({"right": value}, known, (), semicolons=False)
+
+
+@pytest.mark.parametrize("spell", [list, json.dumps])
+@pytest.mark.parametrize("known", [{}, {"tools": [LIGHT, WEATHER]}])
+def test_a_gold_of_several_calls_needs_them_all_in_any_order(spell, known):
+    as_openai = {"id": "a", "function": LIT | {"arguments": '{"on": true}'}}
+    for calls in ([PARIS, LIT], [PARIS, as_openai]):
+        gold = gold_of(spell(calls), **known)
+        answers = [[PARIS, LIT], [LIT, PARIS], PARIS, LIT, [LIT, LIT], [PARIS, LIT, LIT]]
+        assert [gold.matches(json.dumps(each)) for each in answers] == [True] * 2 + [False] * 4
+    assert gold_of(spell([as_openai]), **known).matches(json.dumps(LIT))
+
+
+def test_a_gold_may_leave_out_part_of_a_call_only_beside_tools():
+    rome = PARIS | {"arguments": {"city": "Rome"}}
+    gold = gold_of([{"name": "weather"}, PARIS], tools=[WEATHER])
+    assert gold.matches(json.dumps([PARIS, rome]))
+    assert not gold.matches(json.dumps(PARIS))
+    assert gold_of([{"name": "Bob"}, {"name": "Robert"}]).matches('{"name": "Bob"}')
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (PARIS | {"name": "wether"}, "none of its tools"),
+        (json.dumps(PARIS)[:-1], "not JSON"),
+        (f"<tool_call>{json.dumps(PARIS)}</tool_call>", "not JSON"),
+    ],
+)
+def test_a_gold_call_that_could_never_pass_is_refused(value, cause):
+    with pytest.raises(InputError, match=cause):
+        gold_of(value, tools=[WEATHER])
 
 
 def test_tools_are_part_of_a_key_of_a_batch_and_of_a_preset(caller, tmp_path):

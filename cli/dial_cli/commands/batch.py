@@ -118,7 +118,8 @@ def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:
     if tally.cut_short:
         streams.notice(
             f"{amounts.count(tally.cut_short, 'answer')} hit a limit and may be unfinished; "
-            '"finish" marks them. For longer ones, run it afresh with a higher -n.'
+            '"finish" marks them. For longer ones, run it afresh with a higher -n, or a '
+            'higher "max_tokens" where a case has its own.'
         )
     failures = {
         'could not run (see "error")': tally.errors,

@@ -11,6 +11,6 @@ def judged_by(judges: Judges) -> str:
 
 
 WHOLE_TEXT = (
-    "--gold compares the whole text with a right answer that is no number. Ask the model for the "
-    "answer alone, or pick it out of a sentence with --extract."
+    "--gold compares the whole text with a right answer, unless that is a number or JSON. Ask the "
+    "model for the answer alone, or pick it out of a sentence with --extract."
 )

@@ -9,9 +9,11 @@ from typing import Any
 
 from dial import jsonio
 from dial.errors import InputError
+from dial.jsonio import Json
 from dial.request import answers
 from dial.request.numbers import Number, only_number
 from dial.request.prompt_template import value_of
+from dial.text.call_formats import as_text
 
 _NO_GOLD = re.compile(
     r"\s*(|NaN|nan|#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!|#N/A|#NAME\?|Err:\d+)\s*"
@@ -20,6 +22,10 @@ _MAX_DEPTH = 50
 
 Expected = Number | str | dict[str, Any] | list[Any] | None
 """A number, text in normal form, or a JSON value whose parts are these."""
+
+
+class _AnyOrder(list[Any]):
+    """Expected items that may come in any order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,13 @@ class Gold:
             first = items[0] if isinstance(items[0], str) else jsonio.dumps(items[0])
             return Gold(text, text, (*accepted, list(accepted)), first)
         return Gold(text, answers.marked(text) or text, _readings(value))
+
+    @staticmethod
+    def of_calls(calls: Sequence[Json]) -> "Gold":
+        """A right answer that makes all of these calls and no other, in any order."""
+        text = as_text(calls)
+        expected = _AnyOrder(map(_expected, calls))
+        return Gold(text, text, (expected[0] if len(calls) == 1 else expected,))
 
     @property
     def is_number(self) -> bool:
@@ -168,11 +181,23 @@ def _value_gives(found: object, expected: Expected) -> bool:
         passed = (each for _, each in _fields_matching(found, expected))
         return isinstance(found, dict) and all(passed) and bool(expected or not found)
     if isinstance(expected, list):
-        is_alike = isinstance(found, list) and len(found) == len(expected)
-        return is_alike and all(map(_value_gives, found, expected))  # type: ignore[call-overload]
+        if not isinstance(found, list) or len(found) != len(expected):
+            return False
+        if isinstance(expected, _AnyOrder):
+            return _can_be_paired(found, expected)
+        return all(map(_value_gives, found, expected))
     if expected is None or found is None or isinstance(found, dict | list):
         return expected is None and found is None
     return _text_gives(str(found), expected)
+
+
+def _can_be_paired(found: list[object], expected: list[Expected]) -> bool:
+    """Whether each item that was found gives an expected one of its own."""
+    from scipy.optimize import linear_sum_assignment
+
+    gives = [[_value_gives(item, each) for each in expected] for item in found]
+    pairs = zip(*linear_sum_assignment(gives, maximize=True), strict=True)
+    return all(gives[row][column] for row, column in pairs)
 
 
 def _fields_matching(found: object, expected: dict[str, Any]) -> Iterator[tuple[str, bool]]:

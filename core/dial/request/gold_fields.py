@@ -8,10 +8,12 @@ from dial.errors import InputError
 from dial.jsonio import Json
 from dial.request import answers
 from dial.request.gold import Gold, is_missing
+from dial.request.gold_calls import calls_of
 from dial.request.prompt_template import value_of
 from dial.request.schema_fields import properties_of
 from dial.text.constraint import Constraint
 from dial.text.messages import checked_messages, text_of
+from dial.text.tools import checked_tools
 
 NO_GOLD_AT_ALL = "no case has a right answer in the field that `gold` names."
 _LISTED = 12
@@ -38,6 +40,9 @@ class GoldFields:
         if len(values) > 1 or (is_property and not _is_whole_answer(name, value)):
             present = {name: value for name, value in values.items() if not is_missing(value)}
             return Gold.of(present) if present else None
+        tools = checked_tools(known.get("tools", ()), "tools")
+        if calls := calls_of(value, [tool["function"]["name"] for tool in tools]):
+            return Gold.of_calls(calls)
         if isinstance(value, str) and _is_worked_solution(value):
             extracted = Gold.of(self.extract(value))
             if extracted:

@@ -19,8 +19,8 @@ _SERVERS_ID = re.compile(r"(chat)?cmpl-[0-9a-f]{24}")
 
 
 def response_of(result: Result | None) -> str | None:
-    """What the log keeps of an answer. None if it was cancelled or failed, and so is no gold."""
-    return result.text if result else None
+    """What the log keeps of an answer. None if it is no gold: cancelled, failed or incomplete."""
+    return result.text if result and result.complete is not False else None
 
 
 class Log:

@@ -82,11 +82,11 @@ def _checked(message: object) -> Json:
     if calls:
         if known != "assistant" or not isinstance(calls, list | tuple):
             raise InputError('"tool_calls" must be a list, in a message from the assistant.')
-        checked["tool_calls"] = [_call(call, number) for number, call in enumerate(calls)]
+        checked["tool_calls"] = [checked_call(call, number) for number, call in enumerate(calls)]
     return checked
 
 
-def _call(call: object, number: int) -> Json:
+def checked_call(call: object, number: int = 0) -> Json:
     """Check a past call. One with no id, as in a training file, is known by its number."""
     function = call.get("function") if isinstance(call, dict) else None
     if not isinstance(call, dict) or not isinstance(function, dict) or not function.get("name"):
@@ -127,6 +127,8 @@ def _matched(results: list[Json], asking: Message) -> list[Json]:
 def _text(content: object) -> str:
     if isinstance(content, str):
         return content
+    if isinstance(content, Mapping):
+        raise InputError('a message\'s "content" is an object. Send it as JSON text.')
     if not isinstance(content, list | tuple):
         raise InputError('each message needs a "role", and text as its "content".')
     return "\n".join(map(_text_of_part, content))

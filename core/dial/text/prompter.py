@@ -145,6 +145,11 @@ def _conversation(content: str | Sequence[Message], system: str | None) -> list[
     if isinstance(content, str):
         content = [{"role": "user", "content": content}]
     messages = checked_messages(content)
+    if "tool_calls" in messages[-1]:
+        raise InputError(
+            "the messages end with a call that has no result. Add a message with the role tool, "
+            "or use `gold` assistant if the call is the right answer."
+        )
     if messages[-1]["role"] == "assistant":
         raise InputError(
             "the messages end with the assistant's. Give it as `prefill` if the model should go on "

@@ -12,6 +12,7 @@ from dial.text.call_formats import HERMES, TOOL_NAME, CallFormat
 
 MAX_TOOLS = 128
 _TOOL_FORM = '{"type": "function", "function": {"name": ..., "parameters": ...}}'
+_OBJECT_KEYWORDS = {"type", "properties", "required", "$ref", "allOf", "anyOf", "oneOf"}
 _MODES = ("none", "auto", "required")
 
 
@@ -109,6 +110,10 @@ def _checked_tool(value: object) -> Json:
         raise InputError(
             f"in `tools`, {name} needs text as its description, and the schema of an object as "
             "its parameters."
+        )
+    if parameters.keys() - {"description", "title"} and not parameters.keys() & _OBJECT_KEYWORDS:
+        raise InputError(
+            f'in `tools`, the parameters of {name} are no schema. Put them under "properties".'
         )
     shown = {"name": name, "description": description, "parameters": parameters}
     definition = {"type": "function", "function": shown}
