@@ -23,7 +23,7 @@ HELP = Help(
     ),
     own="--samples --file --format --export",
     common="--temp --top-p --top-k --max-tokens --system --prefill --template --seed --preset "
-    "--model",
+    "--think-budget --model",
     defaults=grid_defaults(defaults.COMPARE_TEMPS, SHORT_LIMIT),
 )
 

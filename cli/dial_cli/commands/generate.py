@@ -41,8 +41,8 @@ HELP = Help(
         'cat notes.txt | dial generate "Sum this up." --seed 1 | wc -w',
     ),
     own="--file --format --pace --export --save-preset --quiet",
-    common="--temp --top-p --top-k --max-tokens --system --seed --stop --raw --think --choice "
-    "--schema --preset --model",
+    common="--temp --top-p --top-k --max-tokens --system --seed --stop --raw --think "
+    "--think-budget --choice --schema --preset --model",
 )
 
 

@@ -14,7 +14,7 @@ from dial.errors import InputError
 from dial.files import FileText
 from dial.models import names as model_names
 from dial.request.field import Kind, Scope
-from dial.request.request import FIELDS
+from dial.request.request import FIELDS, check_reasoning_is_on
 from dial.sampling.settings import label
 from dial.text.constraint import Constraint
 from dial_cli.options.groups import MadeBy, keyword, with_parameters
@@ -82,6 +82,8 @@ def options_for(names: list[str]) -> Callable[..., Values]:
             raise InputError("--raw uses no chat template, so it has no place for --system.")
         if found.get("raw") == found.get("think") == [True]:
             raise InputError("--raw uses no chat template, so it has no switch for --think.")
+        if "think_budget" in found:
+            check_reasoning_is_on({name: typed[name] for name in ("raw", "think")})
         return {name: each for name, each in found.items() if each}
 
     parameters = [_parameter(name) for name in names]

@@ -19,16 +19,18 @@ def past_reasoning(state: RunState, row_after: Callable[[Prefix], LogitsRow]) ->
     run = state.run
     if not run.prompt.lead.may_reason:
         return state
-    state.run = replace(run, sampler=Sampler(), seed=0, max_tokens=defaults.TOKENS)
+    limit = defaults.TOKENS + (run.think_budget or 0)
+    state.run = replace(run, sampler=Sampler(), seed=0, max_tokens=limit)
     row = row_after(state.prefix)
     while state.precedes_answer(row):
         in_thought = state.stream.splitter and state.stream.splitter.part == "thought"
         # Sample the thought itself, and take the markers around it greedily.
-        state.step(row, token=None if in_thought else row.favourite)
+        state.step(row, token=None if in_thought or state.closing else row.favourite)
         if state.finish:
             raise DialError(
                 f"the model gave no answer after reasoning for {state.position:,} tokens, so there "
-                "are no odds to give. Use `dial sweep` instead, with a larger `max_tokens`."
+                "are no odds to give. Use `dial sweep` instead, with a larger `max_tokens` or a "
+                "`think_budget`."
             )
         row = row_after(state.prefix)
     state.run = replace(run, max_tokens=state.position + run.max_tokens)

@@ -33,6 +33,8 @@ class Run:
     """Tokens that are already written after the prompt, for the run to go on from."""
     measured: bool = True
     """Whether to compute surprise, which costs a pass over the logits. If not, it is NaN."""
+    think_budget: int | None = None
+    """After this many tokens of reasoning, dial closes it."""
 
     def __post_init__(self) -> None:
         for name, value, least in (("seed", self.seed, 0), ("max_tokens", self.max_tokens, 1)):

@@ -16,7 +16,8 @@ from dial.engine.model_info import ModelInfo
 from dial.engine.prompt_lookup import PromptLookup
 from dial.engine.row import LabelRow, LogitsRow
 from dial.engine.run import TAIL, Finish, Result, Run, Step
-from dial.engine.shape import Shape
+from dial.engine.shape import Shape, only
+from dial.engine.think_budget import ThinkBudget
 from dial.sampling import dice
 from dial.sampling.distribution import Distribution
 from dial.sampling.sampler import Sampler
@@ -32,7 +33,7 @@ class RunState:
 
     The output may hold reasoning, then a gap of markers and white space, and then the answer.
     A prefill or a constraint (see `Shape`) applies to the answer alone. So do tool calls (see
-    `Calling`), which become the shape once they begin.
+    `Calling`), which become the shape once they begin. A `ThinkBudget` may cut the reasoning off.
     """
 
     def __init__(self, info: ModelInfo, run: Run, start: Prefix, number: int = 0) -> None:
@@ -66,6 +67,10 @@ class RunState:
         self.candidates: int | None = None
         """The size of the table that the scheduler asks for."""
         self.finish: Finish | None = None
+        self._budget: ThinkBudget | None = None
+        if run.think_budget is not None and lead.format:
+            self._budget = ThinkBudget(run.think_budget, lead.format, info.vocabulary)
+            self._budget.close_if_spent(self.stream)
         if self._shape and not lead.may_reason:
             self._begin_answer(self._shape.prefill)
         for token in run.written:
@@ -77,7 +82,13 @@ class RunState:
         twin.history = copy(self.history)
         twin.stream = self.stream.fork()
         twin._lookup = None
+        twin._budget = self._budget and copy(self._budget)
         return twin
+
+    @property
+    def closing(self) -> tuple[int, ...]:
+        """The tokens that must come next, to close reasoning whose budget is spent."""
+        return self._budget.due if self._budget else ()
 
     @property
     def room(self) -> int:
@@ -88,13 +99,13 @@ class RunState:
         return min(limit - self.position, self._info.context_size - len(self.history))
 
     def guess(self, costs: Mapping[int, float]) -> Sequence[int]:
-        """Propose speculative tokens: those that the shape forces, or else a copy of earlier text.
+        """Propose speculative tokens: those that are forced, or else a copy of earlier text.
 
         `costs` is what a decode takes with each number of them that may be proposed.
         """
         if not self.position:
             return ()
-        forced: Sequence[int] = ()
+        forced: Sequence[int] = self.closing
         if self._shape and self._answer is not None:
             forced = self._shape.forced(self._answer)
         if forced:
@@ -108,7 +119,7 @@ class RunState:
         splitter = self.stream.splitter
         if not splitter or not self.run.prompt.lead.may_reason:
             return False
-        if splitter.part == "between":
+        if splitter.part == "between" and not self.closing:
             return self._extends_gap(row.favourite)
         return splitter.part != "answer"
 
@@ -133,7 +144,7 @@ class RunState:
         shape_key = None
         if self._shape or self._calling:
             shape_key = self.run.constraint, self.run.prompt.lead, self.position
-        return row.shared((sampler, len(history), coin, shape_key), distribution)
+        return row.shared((sampler, len(history), coin, shape_key, self.closing), distribution)
 
     def step(self, row: LogitsRow, candidates: int | None = None, token: int | None = None) -> Step:
         """Write the next token: `token` if given, or else one sampled from `row`."""
@@ -176,6 +187,8 @@ class RunState:
         self.history.append(token)
         self.prefix = self.prefix.then(token)
         self.position += 1
+        if self._budget:
+            self._budget.count(token, self.stream)
         if self._answer is not None and self._is_constrained:
             self._answer += (token,)
         if self._calling and self._is_calling and not self._constraint:
@@ -233,7 +246,7 @@ class RunState:
     @property
     def _is_masked(self) -> bool:
         """Whether some tokens may be ruled out as the next."""
-        return self._is_constrained or self._forbids_calls
+        return self._is_constrained or self._forbids_calls or bool(self.closing)
 
     @property
     def _is_constrained(self) -> bool:
@@ -245,7 +258,7 @@ class RunState:
     @property
     def _in_gap(self) -> bool:
         """Whether a shaped answer could begin with the next token, and has not yet."""
-        if not self._shape or self._answer is not None:
+        if not self._shape or self._answer is not None or self.closing:
             return False
         splitter = self.stream.splitter
         return splitter is not None and splitter.part == "between"
@@ -282,13 +295,15 @@ class RunState:
         return self._answer
 
     def _mask(self, row: LogitsRow) -> NDArray[np.bool_] | None:
+        if self.closing:
+            return only(self.closing[0], row.size)
         if self._calling and self._forbids_calls and not self._is_constrained:
             return self._calling.words_only
         if not self._shape:
             return None
         answer = self._answer_so_far(row)
         if answer is None:
-            return self._shape.only(row.favourite) if self._in_gap else None
+            return only(row.favourite, row.size) if self._in_gap else None
         return self._shape.mask(answer)
 
     def _bytes_of(self, token: int) -> bytes:

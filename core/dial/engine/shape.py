@@ -39,7 +39,7 @@ class Shape:
     def mask(self, answer: Sequence[int]) -> NDArray[np.bool_] | None:
         """The tokens that may follow the answer so far; None if any may."""
         if len(answer) < len(self.prefill):
-            return self.only(self.prefill[len(answer)])
+            return only(self.prefill[len(answer)], self._info.vocabulary.size)
         mask = self._info.guide.mask(self._rules, answer) if self._rules else None
         if self._needs_space and len(answer) == len(self.prefill):
             spaced = self._info.vocabulary.starts_with_space
@@ -56,11 +56,12 @@ class Shape:
         """Whether anything after this answer is still held to the shape."""
         return bool(self._rules) or len(answer) <= len(self.prefill)
 
-    def only(self, token: int) -> NDArray[np.bool_]:
-        """A mask that allows this one token."""
-        mask = np.zeros(self._info.vocabulary.size, dtype=np.bool_)
-        mask[token] = True
-        return mask
-
     def is_finished(self, answer: Sequence[int]) -> bool:
         return bool(self._rules and self._info.guide.is_finished(self._rules, answer))
+
+
+def only(token: int, size: int) -> NDArray[np.bool_]:
+    """A mask that allows this one token, of a vocabulary of this size."""
+    mask = np.zeros(size, dtype=np.bool_)
+    mask[token] = True
+    return mask

@@ -12,6 +12,7 @@ from dial.errors import InputError
 from dial.text.constraint import Constraint
 
 T = TypeVar("T")
+NO_BUDGET = -1  # as in llama.cpp
 
 
 class Scope(Enum):
@@ -113,6 +114,15 @@ def token_limit(value: object, name: str) -> int:
         return whole(1)(value, name)
     except InputError as error:
         raise InputError(f"{error} For no limit but the context, give -1.") from error
+
+
+def think_budget(value: object, name: str) -> int:
+    if as_whole(value) == NO_BUDGET:
+        return NO_BUDGET
+    try:
+        return whole(0)(value, name)
+    except InputError as error:
+        raise InputError(f"{error} To reason with no budget, give {NO_BUDGET}.") from error
 
 
 def one_of(*allowed: str) -> Callable[[object, str], str]:

@@ -11,7 +11,7 @@ from typing import Any
 from dial import jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.request.field import Kind, Scope, as_whole
+from dial.request.field import NO_BUDGET, Kind, Scope, as_whole
 from dial.request.request import FIELDS, names_in
 from dial.sampling.settings import ALIASES, FLAGS, NAMES, SETTINGS, SPELLINGS
 from dial.text.constraint import Constraint
@@ -55,7 +55,7 @@ _UNSUPPORTED: dict[str, tuple[object, ...]] = {
 """What dial cannot do, with the values that ask for nothing."""
 _HINTS = {
     "logit_bias": "Its ids may be another model's; \"bias\" takes a token's text.",
-    "reasoning_effort": '"think" switches reasoning on or off.',
+    "reasoning_effort": '"think" switches reasoning on or off, and "think_budget" limits it.',
     "functions": 'Give them as "tools".',
     "n": "`dial compare --samples` writes several answers.",
 }
@@ -97,6 +97,9 @@ def parse_fields(
         sources[key] = name
     if as_whole(known.get("seed")) == -1:  # other tools' word for any seed
         del known["seed"]
+    is_foreign = key_of(sources.get("think_budget")) != "think_budget"
+    if is_foreign and as_whole(known.get("think_budget")) == NO_BUDGET:
+        del known["think_budget"]  # it is their default, and does not turn reasoning on
     return known
 
 

@@ -83,6 +83,17 @@ class Request:
         "Let a reasoning model reason before it answers.",
         spellings=("enable_thinking",),
     )
+    think_budget = Field[int | None](
+        Kind.NUMBER,
+        Scope.WRITING,
+        None,
+        "Reason for at most N tokens, and then answer; -1 is no limit. Implies --think.",
+        check=field.think_budget,
+        spellings=(
+            *("reasoning_budget", "reasoning_budget_tokens"),
+            *("thinking_budget", "thinking_budget_tokens", "thinking_token_budget"),
+        ),
+    )
     stop = Field[tuple[str, ...]](
         Kind.TEXT_LIST,
         Scope.WRITING,
@@ -179,6 +190,9 @@ class Request:
             checked = Sampler(**settings)
             parsed |= {name: getattr(checked, name) for name in settings}
         parsed |= {name: FIELDS[name].parse(value) for name, value in given.items()}
+        if "think_budget" in parsed:
+            check_reasoning_is_on(parsed)
+            parsed["think"] = True
         self.given: Mapping[str, Any] = parsed
         """The fields that were set, by name."""
 
@@ -195,9 +209,19 @@ class Request:
         """A copy in which these fields are not set."""
         return _of({name: value for name, value in self.given.items() if name not in names})
 
-    def completed(self, max_tokens: int = defaults.TOKENS) -> Request:
+    def completed(self, max_tokens: int | None = None) -> Request:
         """A copy that can run: with a fresh seed and this token limit, where it has none."""
-        return merge(Request(seed=fresh_seed(), max_tokens=max_tokens), self)
+        return merge(Request(seed=fresh_seed(), max_tokens=max_tokens or self.usual_limit), self)
+
+    @property
+    def usual_limit(self) -> int:
+        """The default `max_tokens`. A budget for reasoning adds to it, to leave the answer room."""
+        return defaults.TOKENS + (self.reasoning_limit or 0)
+
+    @property
+    def reasoning_limit(self) -> int | None:
+        """The most tokens of reasoning, or None if any number will do."""
+        return None if self.think_budget == field.NO_BUDGET else self.think_budget
 
     def stated(self, *scopes: Scope) -> dict[str, Any]:
         """The fields of these scopes that are not at their defaults, in the table's order."""
@@ -271,6 +295,8 @@ class Request:
             self.but(prompt="?").tokenised(engine)
 
     def _tokenised(self, engine: Engine, heal: bool = True) -> Prompt:
+        if self.think_budget is not None:
+            check_reasoning_is_on(self.given)
         return engine.prompter.prompt(
             self.content,
             system=self.system_message,
@@ -298,7 +324,15 @@ class Request:
         """This request as that model reads it. It must be `completed`."""
         sampler = engine.check_sampler(self.sampler)
         prompt = self.tokenised(engine, heal)
-        return Run(prompt, sampler, self.seed, self.max_tokens, self.stop, self.constraint)
+        return Run(
+            prompt,
+            sampler,
+            self.seed,
+            self.max_tokens,
+            self.stop,
+            self.constraint,
+            think_budget=self.reasoning_limit,
+        )
 
     def to_json(self) -> Json:
         """The sampler, the seed and how to write. Each format keeps the prompt in its own way."""
@@ -333,11 +367,26 @@ def merge(*layers: Request) -> Request:
     """Lay requests over each other. Each field comes from the last layer that sets it.
 
     The order is always: defaults, the preset, the options, the case, and the row of a grid.
+    A layer that turns reasoning off drops the budget of those below it.
     """
     given: dict[str, Any] = {}
     for layer in layers:
+        if "think_budget" in given and _turns_reasoning_off(layer.given):
+            del given["think_budget"]
         given.update(layer.given)
     return _of(given)
+
+
+def check_reasoning_is_on(fields: Mapping[str, Any]) -> None:
+    """Refuse fields that contradict a `think_budget`."""
+    if fields.get("raw"):
+        raise InputError("`raw` uses no chat template, so it has no reasoning for `think_budget`.")
+    if _turns_reasoning_off(fields):
+        raise InputError("`think_budget` turns reasoning on, so it cannot go with `think` off.")
+
+
+def _turns_reasoning_off(fields: Mapping[str, Any]) -> bool:
+    return bool(fields.get("raw")) or fields.get("think") is False
 
 
 def as_plain_fields(values: Mapping[str, Any]) -> Json:

@@ -62,4 +62,4 @@ class Engines:
 def with_limit(request: Request, engine: Engine) -> Request:
     """Give a request the usual token limit of a study, if it has none. Reasoning needs more."""
     will_reason = not request.raw and engine.prompter.will_reason(request.think)
-    return request.completed(defaults.TOKENS if will_reason else defaults.COMPARE_TOKENS)
+    return request.completed(request.usual_limit if will_reason else defaults.COMPARE_TOKENS)

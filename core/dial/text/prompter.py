@@ -10,6 +10,7 @@ from dial.errors import ContextFull, InputError
 from dial.llama.vocabulary import Vocabulary
 from dial.models.packaging import Packaging
 from dial.text.chat_tokens import ChatTokenizer, ToolTokenizer
+from dial.text.markers import marker_tokens
 from dial.text.messages import Message, checked_messages
 from dial.text.prompt import AnswerStart, Prompt
 from dial.text.tools import ToolUse
@@ -125,6 +126,19 @@ class Prompter:
         """The name of the reasoning format that the chat template uses, if any."""
         template = self._chat.template
         return template.format.name if self._template and template.knows_reasoning else None
+
+    @property
+    def can_reason(self) -> bool:
+        """Whether the chat template or the vocabulary shows any sign of reasoning."""
+        if not self._template:
+            return False
+        template = self._chat.template
+        format = template.format
+        if not format.opens:
+            return False
+        if template.knows_reasoning or format.signature:
+            return True
+        return len(marker_tokens(self._vocabulary, format.opens[0])) == 1
 
     def will_reason(self, think: bool) -> bool:
         return bool(self._template) and self._chat.template.will_reason(think)

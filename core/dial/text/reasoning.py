@@ -37,6 +37,13 @@ class ReasoningFormat:
     """With no variable for it, this text switches off reasoning that the template has opened."""
     past_answers: Json = field(default_factory=dict, compare=False)
     """Fields that the template wants in the assistant's messages."""
+    to_answer: str = ""
+    """What the model writes between its reasoning and its answer, if `closes[0]` is not enough."""
+
+    @property
+    def cutoff(self) -> str:
+        """What dial writes to end the model's reasoning, so that it answers."""
+        return self.to_answer or self.closes[0]
 
     def variables(self, think: bool) -> Json:
         """The template variables that turn reasoning on or off."""
@@ -67,6 +74,7 @@ _MUSE = ReasoningFormat(
     ("to=user<|message|>", "<|message|>", "<|eom|>"),
     ("<|start|>",),
     framed=True,
+    to_answer="<|eom|><|start|>assistant to=user<|message|>",
 )
 _K2_TAGS = ("ifm|think", "ifm|think_fast", "ifm|think_faster")
 
@@ -79,6 +87,7 @@ FORMATS = (
         ("<|channel|>", "<|start|>", "<|end|>"),
         framed=True,
         always=True,
+        to_answer="<|end|><|start|>assistant<|channel|>final<|message|>",
         **_effort("high", "low"),
     ),
     ReasoningFormat("Gemma 4", "<channel|>", ("<|channel>thought", "<|channel>"), ("<channel|>",)),
@@ -127,6 +136,7 @@ FORMATS = (
         ("<|open|>think<|sep|>",),
         ("<|sep|>",),
         ("<|open|>", "<|close|>"),
+        to_answer="<|close|>think<|sep|><|open|>response<|sep|>",
     ),
     ReasoningFormat(
         "MiniMax M3",
@@ -149,6 +159,7 @@ FORMATS = (
         ("<|content_thinking|>",),
         ("<|content_text|>", "<|end_message|>", "<|message_model|>"),
         framed=True,
+        to_answer="<|end_message|><|message_model|><|content_text|>",
         **_effort("high", "none"),
     ),
     ReasoningFormat(
@@ -158,6 +169,7 @@ FORMATS = (
         ("<|content|>", "<|end|>"),
         ("<|begin|>",),
         framed=True,
+        to_answer="<|end|><|begin|>assistant<|content|>",
         **_effort("high", "low"),
     ),
     replace(

@@ -63,6 +63,10 @@ class TextStream:
     def stopped(self) -> bool:
         return self._stops.stopped
 
+    def drop_partial_character(self) -> None:
+        """Forget the bytes of a character that will never be finished."""
+        self._decoder.reset()
+
     def feed(self, data: bytes) -> tuple[str, str]:
         """The reasoning and the answer that these bytes release."""
         text = self._decoder.decode(data)
