@@ -81,6 +81,8 @@ def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
         words += ["--logit-bias", f"{token}{amount:+}"]
     words += ["-n", str(_token_limit(preset))]
     words += ["--reasoning", "on" if options.get("think") else "off"]
+    if "think_budget" in options:
+        words += ["--reasoning-budget", str(options["think_budget"])]
     if preset.ctx:
         words += ["--ctx-size", str(preset.ctx)]
     if sampler.ignore_eos:
@@ -93,7 +95,7 @@ def llama_cpp(preset: Preset, found: LocalModel) -> Exported:
         words += ["--reverse-prompt", stop.replace("\\", "\\\\")]
 
     supported = "bias ignore_eos ctx max_tokens think raw system stop schema grammar choice"
-    lacks = _unsupported(preset, supported, *_LLAMA_FLAGS)
+    lacks = _unsupported(preset, supported, "think_budget", *_LLAMA_FLAGS)
     fields = preset.to_fields()
     if "schema" in fields:
         words += ["--json-schema", jsonio.dumps(_schema(preset))]
