@@ -44,6 +44,7 @@ _PAIRS = {
     **dict.fromkeys(["--mirostat 0", "-t -1", "--threads -1", "-ngl auto"], ""),
     **dict.fromkeys(["--reasoning off", "-rea off", "--reasoning-budget 0"], "--no-think"),
     **dict.fromkeys(["--reasoning on", "-rea on"], "--think"),
+    "--reasoning-budget -1": "",
     "-ngl all": "--gpu-layers=-1",
 }
 """Options with a value that needs another spelling, or none."""
@@ -55,7 +56,7 @@ _UNSUPPORTED = {
     "-fa --flash-attn -b --batch-size -ub --ubatch-size -np --parallel": "it chooses that itself",
     "-e --escape": "write $'one\\ntwo' for a line break",
     "-hff --hf-file": "write -m owner/repo:FILE",
-    "-rea --reasoning --reasoning-budget --reasoning-format": "write --think or --no-think",
+    "-rea --reasoning --reasoning-format": "write --think or --no-think",
 }
 _ADVICE = {
     theirs: advice for spellings, advice in _UNSUPPORTED.items() for theirs in spellings.split()
