@@ -42,7 +42,7 @@ HELP = Help(
     ),
     own="--file --format --pace --export --save-preset --quiet",
     common="--temp --top-p --top-k --max-tokens --system --seed --stop --raw --think "
-    "--think-budget --choice --schema --preset --model",
+    "--think-budget --ban --choice --schema --preset --model",
 )
 
 

@@ -15,6 +15,7 @@ from dial.sampling.settings import NAMES, label
 from dial.studies.plan import Plan
 from dial.studies.sweep_report import SweepReport
 from dial.studies.sweep_row import SweepRow
+from dial.text.phrases import Phrases
 from dial_cli.options.given import RequestOptions
 from dial_cli.options.groups import as_arguments
 from dial_cli.options.model import ModelOptions
@@ -100,7 +101,9 @@ def _field_words(request: Request, preset: Request, *scopes: Scope) -> Iterator[
                 "--system-file" if name == "system" else f"--{label(name)}",
                 str(value.path),
             )
-        elif name == "stop":
+        elif isinstance(value, Phrases) and value.path and can_be_reread(value.path):
+            yield from ("--ban-file", str(value.path))
+        elif name in ("stop", "ban"):
             yield from _option_words(name, [escape(each) for each in value])
         else:
             yield from _option_words(*as_plain_fields({name: value}).popitem())

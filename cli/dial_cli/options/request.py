@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from dial import defaults, files, jsonio
+from dial.engine.run import ban_refusal
 from dial.errors import InputError
 from dial.files import FileText
 from dial.models import names as model_names
@@ -17,6 +18,7 @@ from dial.request.field import Kind, Scope
 from dial.request.request import FIELDS, check_reasoning_is_on
 from dial.sampling.settings import label
 from dial.text.constraint import Constraint
+from dial.text.phrases import Phrases, checked_phrases
 from dial_cli.options.groups import MadeBy, keyword, with_parameters
 from dial_cli.views.spelling import unescape
 
@@ -66,6 +68,18 @@ SystemFile = Annotated[
 ]
 
 
+BanFile = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--ban-file",
+        metavar="FILE",
+        help="Ban each phrase in this file, one to a line.",
+        rich_help_panel="Writing",
+        show_default=False,
+    ),
+]
+
+
 def complete_model(incomplete: str) -> list[str]:
     return [row.name for row in model_names.listing() if row.name.startswith(incomplete)]
 
@@ -73,11 +87,18 @@ def complete_model(incomplete: str) -> list[str]:
 def options_for(names: list[str]) -> Callable[..., Values]:
     """Make the group of options for these fields."""
 
-    def values(system_file: list[Path] | None = None, **typed: Any) -> Values:
+    def values(
+        system_file: list[Path] | None = None, ban_file: list[Path] | None = None, **typed: Any
+    ) -> Values:
         found = {name: _values(name, typed[name]) for name in names if typed[name] is not None}
         for path in system_file or ():
             text = files.read_file(path).rstrip("\n")
             found.setdefault("system", []).append(_from_file(text, path, "the system message"))
+        if ban_file:
+            (phrases,) = found.get("ban", [()])
+            found["ban"] = [_with_ban_files(phrases, ban_file)]
+        if "ban" in found and "constraint" in found:
+            raise ban_refusal("--choice, --schema, --regex or --grammar")
         if found.get("raw") == [True] and "system" in found:
             raise InputError("--raw uses no chat template, so it has no place for --system.")
         if found.get("raw") == found.get("think") == [True]:
@@ -88,6 +109,8 @@ def options_for(names: list[str]) -> Callable[..., Values]:
 
     parameters = [_parameter(name) for name in names]
     parameters.insert(names.index("system") + 1, keyword("system_file", SystemFile))
+    if "ban" in names:
+        parameters.insert(names.index("ban") + 2, keyword("ban_file", BanFile))
     with_parameters(values, parameters)
     return values
 
@@ -144,6 +167,18 @@ def _text(name: str, text: str) -> str:
             f"--system takes the message itself. For that file, use --system-file {text}."
         )
     return text if name == "model" else files.checked_text(text, f"`{name}`")
+
+
+def _with_ban_files(typed: Sequence[str], paths: list[Path]) -> Phrases:
+    """The phrases that were typed, and then those on the lines of these files."""
+    listed = list(typed)
+    for path in paths:
+        text = _from_file(files.read_file(path), path, "the list of phrases")
+        listed += filter(None, map(str.strip, text.splitlines()))
+    phrases = checked_phrases(listed, "--ban-file")
+    if not typed and len(paths) == 1:
+        phrases.path = paths[0]
+    return phrases
 
 
 def _from_file(text: str, path: Path, what: str) -> FileText:

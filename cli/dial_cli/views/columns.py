@@ -39,7 +39,7 @@ class ComparisonView:
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
         self._headings = Headings(comparison)
-        self._flows: dict[int, tuple[Flow, int]] = {}
+        self._flows: dict[tuple[int, bool], tuple[Flow, int]] = {}
         self.outgrown = False
 
     def frame(self, width: int, height: int | None = None) -> list[Line]:
@@ -69,15 +69,19 @@ class ComparisonView:
         feet = [(self._foot(group[0], width, room is not None), width) for group in groups]
         head, foot = beside(heads), beside(feet)
         rows = None if room is None else max(1, room - len(head) - len(foot))
-        texts = [(self._flow(group[0]).lines(width, rows), width) for group in groups]
+        texts = [
+            (self._flow(group[0], room is not None).lines(width, rows), width) for group in groups
+        ]
         return [*head, *beside(texts), *foot]
 
-    def _flow(self, column: Column) -> Flow:
-        flow, read = self._flows.get(id(column), (Flow(), 0))
+    def _flow(self, column: Column, is_live: bool) -> Flow:
+        flow, read = self._flows.get((id(column), is_live), (Flow(), 0))
         is_first = column is self._comparison.columns[0]
         known = len(column.steps) if is_first or column.parted else column.shared
         for step in column.steps[read:known]:
             flow.add_reasoning(step.reasoning)
+            if is_live:
+                flow.add_taken_back(step.taken_back)
             if column.parted and step.position == column.shared:
                 word = step.text.lstrip(" ")
                 flow.add_answer(step.text.removesuffix(word), PLAIN)
@@ -87,7 +91,7 @@ class ComparisonView:
                 flow.add_answer(
                     step.text, DIM if step.position < column.shared else tint(step.surprise)
                 )
-        self._flows[id(column)] = flow, known
+        self._flows[id(column), is_live] = flow, known
         return flow
 
     def _foot(self, column: Column, width: int, running: bool) -> list[Line]:

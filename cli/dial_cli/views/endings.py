@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from dial.engine.run import Result
 from dial_cli.views.amounts import count
 
-ENDINGS = {"end": "ended", "stop": "stopped", "length": "hit the limit", "context": "context full"}
+ENDINGS = {
+    "end": "ended",
+    "stop": "stopped",
+    "length": "hit the limit",
+    "context": "context full",
+    "ban": "had only banned words left",
+}
 AFTER_REASONING = "after one sample of the model's reasoning"
 
 
@@ -26,6 +32,8 @@ def limit_reached(result: Result) -> str | None:
         )
     if result.finish == "context":
         return f"the context is full at {result.prompt_tokens + tokens:,} tokens."
+    if result.finish == "ban":
+        return "the answer ends early: the model had nothing to say there but phrases of `ban`."
     return None
 
 
@@ -35,4 +43,7 @@ def limits_reached(results: Sequence[Result]) -> str | None:
         cause = "the token limit (-n) or the context (--ctx)" if full else "the token limit (-n)"
         samples = count(len(results), "sample")
         return f"{cause} cut short {cut:,} of {samples}, so they may be unfinished."
+    if stuck := sum(result.finish == "ban" for result in results):
+        samples = count(len(results), "sample")
+        return f"{stuck:,} of {samples} ended early, with nothing to say but phrases of `ban`."
     return None

@@ -23,6 +23,7 @@ MARKED = Style(reverse=True, bold=True)
 THOUGHT = Style(dim=True, italic=True)
 LABEL = Style(color="cyan", bold=True)
 TYPED = Style(color="blue", italic=True)
+TAKEN_BACK = Style(color="red", dim=True, strike=True)
 DIVIDER = Segment(" │ ", DIM)
 
 # Bold and underline carry the meaning where there is no colour.
@@ -105,6 +106,11 @@ class Flow:
             self.add("Answer: " if self.spans[-1][0].endswith("\n") else "\nAnswer: ", LABEL)
             self._reasoning = False
         self.add(text, style)
+
+    def add_taken_back(self, attempts: Sequence[str]) -> None:
+        """Add the words that a ban took back, struck through."""
+        for words in attempts:
+            self.add_answer(words.replace("\n", " ") + "↩", TAKEN_BACK)
 
     def add(self, text: str, style: Style) -> None:
         if text:

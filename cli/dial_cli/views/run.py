@@ -1,5 +1,7 @@
 """One run: its text, tinted by surprise, beside its table."""
 
+from collections import Counter
+
 from rich.console import Group
 from rich.segment import Segment
 from rich.text import Text
@@ -7,13 +9,25 @@ from rich.text import Text
 from dial.engine.run import Step, Table
 from dial.request.request import Request
 from dial_cli.views import amounts, endings, knobs
-from dial_cli.views.lines import ACCENT, DIM, Flow, Line, as_block, beside, phrases, tint
+from dial_cli.views.lines import (
+    ACCENT,
+    DIM,
+    TAKEN_BACK,
+    Flow,
+    Line,
+    as_block,
+    beside,
+    phrases,
+    tint,
+)
+from dial_cli.views.spelling import one_line
 from dial_cli.views.surprises import Surprise, surprises
 from dial_cli.views.table import FRAME_ROWS, legend, table_lines, width_needed
 
 _SIDE_BY_SIDE = 76
 _NARROWEST_TEXT = 20
 _STACKED_ROWS = 6
+_LISTED_PHRASES = 8
 
 
 class Panes:
@@ -46,12 +60,16 @@ class RunView:
         self._flow = Flow()
         self._started = self._latest = 0.0
         self._tokens: list[Surprise] = []
+        self._taken_back: Counter[str] = Counter()
         self.step: Step | None = None
         self.outgrown = False
         """Whether the text has become taller than the table beside it."""
 
     def add(self, step: Step, now: float) -> None:
         self._flow.add_reasoning(step.reasoning)
+        if step.taken_back:
+            self._flow.add_taken_back(step.taken_back)
+            self._taken_back.update(one_line(words.strip()) for words in step.taken_back)
         self._flow.add_answer(self._shown(step), tint(step.surprise))
         self._latest = now
         self._started = self._started or self._latest
@@ -83,7 +101,8 @@ class RunView:
         return [*panes.arrange(text, lines), *status]
 
     def text(self) -> Text:
-        text = Text.assemble(*self._flow.spans)
+        """The text that stands, without what was taken back."""
+        text = Text.assemble(*(span for span in self._flow.spans if span[1] is not TAKEN_BACK))
         text.remove_suffix("\n")
         return text
 
@@ -92,7 +111,8 @@ class RunView:
         result = step and step.result
         ending = endings.of(result) if result else "interrupted"
         tokens = amounts.count(step.position + 1 if step else 0, "token")
-        return [*self._settings(), tokens, *self._speed(), ending]
+        taken_back = [f"{self._taken_back.total():,} taken back"] if self._taken_back else []
+        return [*self._settings(), tokens, *taken_back, *self._speed(), ending]
 
     def afterword(self) -> Group:
         """What is left to look at when the run has ended."""
@@ -101,6 +121,8 @@ class RunView:
         result = self.step and self.step.result
         if result and result.choices_mass is not None:
             heading.insert(0, Text(_about_labels(result.choices_mass), DIM))
+        if self._taken_back:
+            heading.insert(0, Text(_about_taken_back(self._taken_back), DIM))
         return Group(*heading, *tables)
 
     def page(self, width: int) -> Group:
@@ -112,6 +134,15 @@ class RunView:
     def _speed(self) -> list[str]:
         seconds = self._latest - self._started
         return [f"{self.step.position / seconds:.0f} tok/s"] if self.step and seconds else []
+
+
+def _about_taken_back(counts: Counter[str]) -> str:
+    """List the words that a ban took back most often."""
+    commonest = counts.most_common(_LISTED_PHRASES)
+    listed = [words if count == 1 else f"{words} ({count} times)" for words, count in commonest]
+    if len(counts) > len(listed):
+        listed.append(f"and {len(counts) - len(listed):,} more")
+    return f"Taken back: {', '.join(listed)}"
 
 
 def _about_labels(mass: float) -> str:

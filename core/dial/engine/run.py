@@ -10,10 +10,11 @@ from dial.errors import DialError, InputError
 from dial.jsonio import Json
 from dial.sampling.sampler import Sampler
 from dial.text.constraint import Constraint
+from dial.text.phrases import checked_phrases
 from dial.text.prompt import Prompt
 from dial.version import __version__
 
-Finish = Literal["end", "stop", "length", "context"]
+Finish = Literal["end", "stop", "length", "context", "ban"]
 CALIBRATED_FIELDS = ("confidence", "review", "runner_up", "review_reason")
 TAIL = 0.001
 """A token that the model thought less likely than this comes from the tail."""
@@ -35,6 +36,8 @@ class Run:
     """Whether to compute surprise, which costs a pass over the logits. If not, it is NaN."""
     think_budget: int | None = None
     """After this many tokens of reasoning, dial closes it."""
+    ban: str | Sequence[str] = ()
+    """Phrases that the answer never holds."""
 
     def __post_init__(self) -> None:
         for name, value, least in (("seed", self.seed, 0), ("max_tokens", self.max_tokens, 1)):
@@ -47,10 +50,29 @@ class Run:
         if not isinstance(self.constraint, Constraint | None):
             raise InputError(f"`constraint` must be a Constraint, not {self.constraint!r}.")
         object.__setattr__(self, "stop", stop_strings(self.stop))
+        if self.ban:
+            self._check_ban()
+
+    def _check_ban(self) -> None:
+        """Refuse a ban that cannot be honoured."""
+        phrases = checked_phrases(self.ban, "`ban`")
+        object.__setattr__(self, "ban", phrases)
+        lead = self.prompt.lead
+        if self.constraint:
+            raise ban_refusal("a choice, a schema or another constraint")
+        if lead.tool_use and lead.tool_use.tools:
+            raise ban_refusal("`tools`")
+        if lead.prefill and phrases.occur_in(lead.prefill):
+            raise InputError("`ban` has a phrase that is in the `prefill`.")
 
     def sample(self, sampler: Sampler, number: int) -> "Run":
         """This run with another sampler. Samples with the same `number` have the same seed."""
         return replace(self, sampler=sampler, seed=self.seed + number)
+
+
+def ban_refusal(other: str) -> InputError:
+    """The error for a ban beside something that cannot take words back."""
+    return InputError(f"`ban` takes words back and samples again, so it cannot go with {other}.")
 
 
 def stop_strings(stop: object) -> tuple[str, ...]:
@@ -203,6 +225,8 @@ class Step:
 
     Calls join `text` only in the last step, as JSON, once they are known to be complete.
     """
+    taken_back: Sequence[str] = ()
+    """Under a ban, the words that were written from this position on and then taken back."""
 
     @property
     def p_model(self) -> float:

@@ -149,12 +149,13 @@ class RunState:
     def step(self, row: LogitsRow, candidates: int | None = None, token: int | None = None) -> Step:
         """Write the next token: `token` if given, or else one sampled from `row`."""
         run, position = self.run, self.position
+        sampler = self._sampler
         if token is None and candidates is None and not self._is_masked:
-            token = row.quick_roll(run.sampler, self._penalised(run.sampler), run.seed, position)
+            token = row.quick_roll(sampler, self._penalised(sampler), run.seed, position)
         table = None
         if token is None or candidates is not None:
-            coin = dice.coin(run.seed, position, run.sampler.xtc)
-            odds = self.odds(row, run.sampler, coin)
+            coin = dice.coin(run.seed, position, sampler.xtc)
+            odds = self.odds(row, sampler, coin)
             if token is None:
                 token = odds.roll(run.seed, position)
             if candidates is not None:
@@ -179,6 +180,10 @@ class RunState:
             call=calls.text[called:] if calls and self._is_calling else "",
         )
 
+    def reportable(self, step: Step) -> list[Step]:
+        """Take the latest step, and return the steps to report now. Only a ban holds any back."""
+        return [step]
+
     def take(self, token: int) -> tuple[str, str]:
         """Add a token, and return the reasoning and the text that it releases."""
         if self._in_gap and not self._extends_gap(token):
@@ -198,6 +203,11 @@ class RunState:
             last_reasoning, last_text = self.stream.finish(cut_short=self.finish != "end")
             return reasoning + last_reasoning, text + last_text + self._finish_calls()
         return reasoning, text
+
+    @property
+    def _sampler(self) -> Sampler:
+        """The settings for the next token."""
+        return self.run.sampler
 
     @property
     def _has_opened_call(self) -> bool:

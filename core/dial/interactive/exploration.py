@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dial import jsonio
-from dial.engine.run import Step
+from dial.engine.run import Step, ban_refusal
 from dial.engine.runner import steps
 from dial.errors import InputError
 from dial.request.request import Request
@@ -50,6 +50,8 @@ class Exploration:
     """The tree that `dial explore` shows, with a cursor in it. Call `attach` before writing."""
 
     def __init__(self, request: Request) -> None:
+        if request.ban:
+            raise ban_refusal("explore, which keeps every token")
         self.written_by = request.model
         self.request = request
         self.healed = True

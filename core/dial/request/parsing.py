@@ -41,7 +41,7 @@ _GROUPS = (
     "chat_template_kwargs",
 )
 """Objects whose own fields are part of the request. One with a one-word name may be data."""
-_JSON_CELLS = ("messages", "schema", "choice", "bias", "response_format", "tool_choice")
+_JSON_CELLS = ("messages", "schema", "choice", "bias", "response_format", "tool_choice", "ban")
 _FEATURES = """functions images audio suffix echo logprobs top_logprobs logit_bias prediction
     web_search_options reasoning_effort mirostat min_tokens min_new_tokens
     no_repeat_ngram_size samplers"""
@@ -108,7 +108,7 @@ def from_cells(cells: Json, decimal_comma: bool) -> Json:
     typed = {}
     for name, cell in cells.items():
         key = dial_name(name)
-        if key not in ("prompt", "system", "prefill", "stop"):
+        if key not in ("prompt", "system", "prefill", "stop", "ban"):
             cell = getattr(cell, "exact", cell)  # a workbook may show a number rounded
         bare = (cell or "").strip()
         if not bare or key == "n":  # a column N numbers the rows
@@ -144,6 +144,8 @@ def _entries(fields: Json, strict: bool) -> Iterator[tuple[str, str, Any]]:
             continue
         if _is_group(key, value):
             yield from _entries(value, strict=True)
+        elif key == "ban" and isinstance(value, int | float) and not strict:
+            continue  # a flag, as in a moderator's data
         elif key in _DIAL_NAMES:
             yield name, _DIAL_NAMES[key], value
         elif constraint := _constraint(key, value):

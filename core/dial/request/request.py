@@ -27,6 +27,7 @@ from dial.sampling.seeds import fresh_seed
 from dial.sampling.settings import NAMES as SETTING_NAMES
 from dial.text.constraint import Constraint
 from dial.text.messages import Message
+from dial.text.phrases import checked_phrases
 from dial.text.tools import ToolUse, checked_choice, checked_tools
 
 if TYPE_CHECKING:
@@ -100,6 +101,14 @@ class Request:
         (),
         r"Stop before this text; \n and \t work. Repeatable.",
         spellings=("stop_sequences", "stop_strings"),
+    )
+    ban = Field[tuple[str, ...]](
+        Kind.TEXT_LIST,
+        Scope.WRITING,
+        (),
+        "Never write this phrase: take it back and sample again. Repeatable.",
+        check=checked_phrases,
+        metavar="PHRASE",
     )
     constraint = Field[Constraint | None](Kind.OTHER, Scope.WRITING, None, check=field.constraint)
     tools = Field[tuple[Json, ...]](Kind.OTHER, Scope.WRITING, (), check=checked_tools)
@@ -332,6 +341,7 @@ class Request:
             self.stop,
             self.constraint,
             think_budget=self.reasoning_limit,
+            ban=self.ban,
         )
 
     def to_json(self) -> Json:

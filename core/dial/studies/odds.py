@@ -17,7 +17,7 @@ from dial import defaults
 from dial.engine.engine import Engine
 from dial.engine.labels import EXHAUSTIVE
 from dial.engine.row import LogitsRow
-from dial.engine.run import Run
+from dial.engine.run import Run, ban_refusal
 from dial.engine.run_state import RunState
 from dial.errors import InputError
 from dial.jsonio import Json
@@ -69,6 +69,8 @@ class Search:
         for name, value in (("answers", answers), ("budget", budget)):
             if not 1 <= value <= defaults.MAX_BUDGET:
                 raise InputError(f"{name} must be from 1 to {defaults.MAX_BUDGET:,}, not {value}.")
+        if run.ban:
+            raise ban_refusal("odds, which are computed and not sampled")
         self._engine = engine
         self._samplers = [engine.check_sampler(sampler) for sampler in samplers]
         self._start = engine.at_answer(run)

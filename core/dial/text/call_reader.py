@@ -19,6 +19,11 @@ class CallReader:
         """How the calls began, in the format's own words."""
         self.text = ""
 
+    @property
+    def held(self) -> str:
+        """The text that is held back, since it may begin a call."""
+        return self._held
+
     def feed(self, text: str) -> str:
         """The words that this text releases. White space before a call is dropped."""
         if self.is_open:

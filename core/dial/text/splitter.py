@@ -60,6 +60,13 @@ class Splitter:
         """The text that is held back, since it may become a marker."""
         return self._held
 
+    @property
+    def held_answer(self) -> str:
+        """The held text that will belong to the answer if it proves to be no marker."""
+        if self.part == "between":
+            return self._held.lstrip() if self._seen_marker or self._shaped else self._held
+        return self._held if self.part == "answer" else ""
+
     def begin_answer(self, verbatim: bool) -> None:
         """Begin a shaped answer. In a `verbatim` one, a marker is ordinary text."""
         self.part = "answer"

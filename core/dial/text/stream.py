@@ -63,6 +63,17 @@ class TextStream:
     def stopped(self) -> bool:
         return self._stops.stopped
 
+    @property
+    def answer_length(self) -> int:
+        """How many characters of the answer have been begun, whether released or held back."""
+        partial_bytes, _ = self._decoder.getstate()
+        length = len(self.text) + len(self._stops.held) + len(partial_bytes[:1])
+        if self.splitter:
+            length += len(self.splitter.held_answer)
+        if self.calls:
+            length += len(self.calls.held)
+        return length
+
     def drop_partial_character(self) -> None:
         """Forget the bytes of a character that will never be finished."""
         self._decoder.reset()
