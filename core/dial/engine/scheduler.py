@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from dial.cache.prefix import Prefix
 from dial.cache.tree import PrefixTree
+from dial.engine.banning import state_for
 from dial.engine.labels import LabelSearch
 from dial.engine.model_info import ModelInfo
 from dial.engine.row import LogitsRow
@@ -74,7 +75,7 @@ class Scheduler:
     def prepare(self, run: Run, info: ModelInfo | None = None) -> RunState:
         """Check a run, and make its state for `start`. Any thread may call it."""
         start = self._tree.prefix_for(run.prompt)
-        state = RunState(info or self._info, run, start, next(self._numbers))
+        state = state_for(info or self._info, run, start, next(self._numbers))
         if state.finish or state.room <= 0:
             raise InputError("the run has no room for a token, or what is `written` ends it.")
         return state
@@ -195,17 +196,17 @@ class Scheduler:
 
     def _advance(self, state: RunState, row: LogitsRow) -> list[Step | Failure]:
         """Write one token of a run, and return the steps to report now."""
-        return [self._regrouped(state, partial(state.step, row, state.candidates))]
+        return self._regrouped(state, partial(state.step, row, state.candidates))
 
-    def _regrouped(self, state: RunState, take_step: Callable[[], Step]) -> Step | Failure:
-        """Get a run's step, and put the run in the group of its new prefix."""
+    def _regrouped(self, state: RunState, take_step: Callable[[], Step]) -> list[Step | Failure]:
+        """Get a run's steps to report, and put the run in the group of its new prefix."""
         try:
-            step = take_step()
+            steps = state.reportable(take_step())
         except DialError as error:
-            return Failure(state.number, error)
+            return [Failure(state.number, error)]
         if not state.finish:
             self._join_group(state)
-        return step
+        return list(steps)
 
     def _join_group(self, state: RunState) -> None:
         self._groups.setdefault(state.prefix, []).append(state)

@@ -72,7 +72,7 @@ class SharedScheduler(Scheduler):
         """Report the tokens that clients' threads have sampled meanwhile, and do one decode."""
         self._patience = _PATIENCE
         ready = [state for state, future in self._sampling.items() if future.done()]
-        late = [self._collect(state) for state in ready]
+        late = [step for state in ready for step in self._collect(state)]
         self._post_process(late)
         return late + super().step()
 
@@ -134,7 +134,7 @@ class SharedScheduler(Scheduler):
         future = client.thread.submit(state.step, own_row, state.candidates)
         self._sampling[state] = future
         if self._ends_soon(future):
-            return [self._collect(state)]
+            return self._collect(state)
         future.add_done_callback(lambda _: self._wake())
         return []
 
@@ -145,7 +145,7 @@ class SharedScheduler(Scheduler):
         self._patience -= time.monotonic() - started
         return future.done()
 
-    def _collect(self, state: RunState) -> Step | Failure:
+    def _collect(self, state: RunState) -> list[Step | Failure]:
         """Take back a run that its client's thread has sampled."""
         return self._regrouped(state, self._sampling.pop(state).result)
 
