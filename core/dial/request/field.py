@@ -107,7 +107,13 @@ def whole(least: int, most: int | None = None) -> Callable[[object, str], int]:
     return check
 
 
+class DefaultLimit(int):
+    """A token limit that the user did not choose, so a budget for reasoning may raise it."""
+
+
 def token_limit(value: object, name: str) -> int:
+    if isinstance(value, DefaultLimit):
+        return value
     if as_whole(value) in (-1, -2):  # llama.cpp's and Ollama's words for no limit
         return defaults.NO_LIMIT
     try:

@@ -20,7 +20,7 @@ from dial.jsonio import Json
 from dial.request import examples as few_shot
 from dial.request import field, filling, selection
 from dial.request.examples import Example
-from dial.request.field import Field, Kind, Scope
+from dial.request.field import DefaultLimit, Field, Kind, Scope
 from dial.request.selection import Selection
 from dial.sampling.sampler import Sampler
 from dial.sampling.seeds import fresh_seed
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 Content = str | Sequence[Message]
 _LONG_TEXT = 512
 _SHORT_ANSWER = 16
+_DEFAULT_LIMIT = DefaultLimit(defaults.TOKENS)
 _ALWAYS_SAVED = ("max_tokens", "stop", "constraint", "system", "raw", "think")
 """The stored formats began with these. Any other field is saved only where it is set."""
 
@@ -218,14 +219,9 @@ class Request:
         """A copy in which these fields are not set."""
         return _of({name: value for name, value in self.given.items() if name not in names})
 
-    def completed(self, max_tokens: int | None = None) -> Request:
+    def completed(self, max_tokens: int = _DEFAULT_LIMIT) -> Request:
         """A copy that can run: with a fresh seed and this token limit, where it has none."""
-        return merge(Request(seed=fresh_seed(), max_tokens=max_tokens or self.usual_limit), self)
-
-    @property
-    def usual_limit(self) -> int:
-        """The default `max_tokens`. A budget for reasoning adds to it, to leave the answer room."""
-        return defaults.TOKENS + (self.reasoning_limit or 0)
+        return merge(Request(seed=fresh_seed(), max_tokens=max_tokens), self)
 
     @property
     def reasoning_limit(self) -> int | None:
@@ -377,13 +373,16 @@ def merge(*layers: Request) -> Request:
     """Lay requests over each other. Each field comes from the last layer that sets it.
 
     The order is always: defaults, the preset, the options, the case, and the row of a grid.
-    A layer that turns reasoning off drops the budget of those below it.
+    A layer that turns reasoning off drops the budget of those below it. A budget adds to the
+    default token limit, to leave room for the answer.
     """
     given: dict[str, Any] = {}
     for layer in layers:
         if "think_budget" in given and _turns_reasoning_off(layer.given):
             del given["think_budget"]
         given.update(layer.given)
+    if "think_budget" in given and isinstance(given.get("max_tokens"), DefaultLimit):
+        given["max_tokens"] = DefaultLimit(defaults.TOKENS + max(0, given["think_budget"]))
     return _of(given)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from dial import defaults
 from dial.engine.loading import LoadOptions
+from dial.request.field import DefaultLimit
 from dial.request.request import Request
 from dial.studies.grid import Variant
 
@@ -62,4 +63,5 @@ class Engines:
 def with_limit(request: Request, engine: Engine) -> Request:
     """Give a request the usual token limit of a study, if it has none. Reasoning needs more."""
     will_reason = not request.raw and engine.prompter.will_reason(request.think)
-    return request.completed(request.usual_limit if will_reason else defaults.COMPARE_TOKENS)
+    limit = defaults.TOKENS if will_reason else defaults.COMPARE_TOKENS
+    return request.completed(DefaultLimit(limit))

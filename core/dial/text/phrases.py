@@ -80,7 +80,7 @@ class Scan(NamedTuple):
         return self.partial[0][0] if self.partial else self.length
 
     def after(self, text: str, phrases: Phrases, is_last: bool) -> "Scan":
-        """Go on through more text. A phrase is found once what follows it shows that it is whole."""
+        """Go on through more text. A phrase is found once what follows shows that it is whole."""
         last, partial = self.last, self.partial
         for offset, character in enumerate(text + "\0" if is_last else text, self.length):
             for letter in _folded(character):
