@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -18,10 +18,11 @@ from dial_cli.options.given import ForGenerate
 from dial_cli.options.help import Help
 from dial_cli.options.model import ModelOptions, NoServer, load
 from dial_cli.options.output import Display, Export
+from dial_cli.options.output import option as output_option
 from dial_cli.options.presets import SavePreset
 from dial_cli.options.sampling import Sampling
 from dial_cli.options.source import PromptSource
-from dial_cli.present import reports
+from dial_cli.present import prompts, reports
 from dial_cli.present.watch import watch
 from dial_cli.terminal import streams
 from dial_cli.views import trust
@@ -35,12 +36,16 @@ class Begun(NamedTuple):
     has_chat_template: bool
 
 
+ShowPrompt = Annotated[
+    bool,
+    output_option("--show-prompt", help="Print the text that the model would be given, and stop."),
+]
 HELP = Help(
     examples=(
         'dial generate "Name a river." --temp 0.7 --top-p 0.9',
         'cat notes.txt | dial generate "Sum this up." --seed 1 | wc -w',
     ),
-    own="--file --format --pace --export --save-preset --quiet",
+    own="--file --format --pace --export --save-preset --show-prompt --quiet",
     common="--temp --top-p --top-k --max-tokens --system --seed --stop --raw --think "
     "--think-budget --ban --choice --schema --preset --model",
 )
@@ -53,6 +58,7 @@ def generate(
     display: Display,
     export: Export = None,
     save_preset: SavePreset = None,
+    show_prompt: ShowPrompt = False,
     model_options: ModelOptions,
     no_server: NoServer = False,
 ) -> None:
@@ -62,6 +68,10 @@ def generate(
     the text alone. With a calibrated preset, it exits with 3 if the answer needs checking.
     """
     request = given.asked(given.request(), source).completed()
+    if show_prompt:
+        with model_options.load(request) as engine:
+            prompts.show(request, engine, display)
+        return
     loading = model_options.loading(request, repack=request.is_long)
     given.check_calibration(request, loading)
     calibration = request.calibration
