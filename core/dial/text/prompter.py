@@ -13,6 +13,7 @@ from dial.text.chat_tokens import ChatTokenizer, ToolTokenizer
 from dial.text.markers import marker_tokens
 from dial.text.messages import Message, checked_messages
 from dial.text.prompt import AnswerStart, Prompt
+from dial.text.reasoning import format_of
 from dial.text.tools import ToolUse
 
 _SAMPLE_CHARACTERS = 2**19  # tokenising more takes seconds
@@ -130,13 +131,10 @@ class Prompter:
     @property
     def can_reason(self) -> bool:
         """Whether the chat template or the vocabulary shows any sign of reasoning."""
-        if not self._template:
+        format = format_of(self._template or "")
+        if not self._template or not format.opens:
             return False
-        template = self._chat.template
-        format = template.format
-        if not format.opens:
-            return False
-        if template.knows_reasoning or format.signature:
+        if format.signature or format.opens[0] in self._template:
             return True
         return len(marker_tokens(self._vocabulary, format.opens[0])) == 1
 
