@@ -29,6 +29,7 @@ def serving(worker: Worker, engine: Engine) -> Iterator[bool]:
         "skips_repacking": engine.weights.skips_repacking,
         "notes": engine.notes,
         "has_chat_template": bool(engine.chat_template),
+        "can_reason": engine.prompter.can_reason,
         "recommended": recommended.settings,
         "unapplied": recommended.unapplied,
     }
