@@ -16,7 +16,7 @@ from dial_cli.options.destination import BatchDestination
 from dial_cli.options.given import ForBatch
 from dial_cli.options.help import Help
 from dial_cli.options.judging import FailUnder, GivenJudges, check_pass_rate
-from dial_cli.options.model import ModelOptions, Ray, load
+from dial_cli.options.model import ModelOptions, Ray
 from dial_cli.options.output import Quiet, option
 from dial_cli.options.source import Encoding, Keep, SheetName, open_stream
 from dial_cli.present.batches import Results
@@ -83,7 +83,7 @@ def batch(
             raise InputError(f"--fail-under {NEEDS_A_JUDGE}")
         loading = model_options.loading(request)
         given.check_calibration(request, loading)
-        engine = stack.enter_context(load(loading))
+        engine = stack.enter_context(model_options.load(request))
         job.request = given.sampling.recommend(job.request, engine)
         engine.check_sampler(job.request.sampler)
         reader = job.reader()

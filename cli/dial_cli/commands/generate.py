@@ -16,7 +16,7 @@ from dial_cli import views
 from dial_cli.options import presets
 from dial_cli.options.given import ForGenerate
 from dial_cli.options.help import Help
-from dial_cli.options.model import ModelOptions, NoServer, load
+from dial_cli.options.model import ModelOptions, NoServer, cannot_reason, load, warn_unless_it_reasons
 from dial_cli.options.output import Display, Export
 from dial_cli.options.output import option as output_option
 from dial_cli.options.presets import SavePreset
@@ -85,6 +85,8 @@ def generate(
             served = _served(stack, loading, given.sampling, request, candidates)
         if not (begun := served):
             engine = stack.enter_context(load(loading))
+            if request.think:
+                warn_unless_it_reasons(engine)
             request = given.sampling.recommend(request, engine)
             source.use_cache(engine, request)
             steps = single.steps(engine, request, candidates, measured=candidates is not None)
@@ -118,6 +120,8 @@ def _served(
         request = sampling.recommend(request, server)
         if steps := server.generate(request, candidates):
             streams.notice_once(server.notes)
+            if request.think and not server.can_reason:
+                streams.notice(cannot_reason(server.name))
             if request.calibration:
                 steps = map(request.calibration.applied_to_step, steps)
             return Begun(request, steps, server.has_chat_template)

@@ -13,12 +13,12 @@ from dial.studies.engines import Engines
 from dial.studies.grid import Grid
 from dial.studies.journal import Journal
 from dial_cli.options.given import RequestOptions, default_request
-from dial_cli.options.model import ModelOptions, load
+from dial_cli.options.model import ModelOptions, load, warn_unless_it_reasons
 from dial_cli.options.source import PromptSource
 
 
 def engines_for(options: ModelOptions) -> Engines:
-    return Engines(options.loading, load)
+    return Engines(options.loading, load, on_reasoning=warn_unless_it_reasons)
 
 
 def open_journal(

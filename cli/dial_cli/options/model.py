@@ -71,7 +71,10 @@ class ModelOptions:
         )
 
     def load(self, request: Request, repack: bool = False) -> "Engine":
-        return load(self.loading(request, repack))
+        engine = load(self.loading(request, repack))
+        if request.think:
+            warn_unless_it_reasons(engine)
+        return engine
 
 
 def load(loading: LoadOptions) -> "Engine":
@@ -82,6 +85,16 @@ def load(loading: LoadOptions) -> "Engine":
     engine = Engine(loading, loaded)
     streams.notice_once(engine.notes)
     return engine
+
+
+def warn_unless_it_reasons(engine: "Engine") -> None:
+    """Tell a user who has asked for reasoning if this model shows no sign of having any."""
+    if not engine.prompter.can_reason:
+        streams.notice_once([cannot_reason(engine.name)])
+
+
+def cannot_reason(model: str) -> str:
+    return f"{model} does not seem to be a reasoning model, so `think` may change nothing."
 
 
 def fetch(name: str) -> Path:

@@ -20,7 +20,7 @@ class Engines:
     """Loads each model when it is needed, and closes the one before.
 
     `locate` finds a request's model, and `load` loads it. A `resident` engine is the caller's own,
-    and is never closed.
+    and is never closed. `on_reasoning` is called with each engine that some row asks to reason.
     """
 
     def __init__(
@@ -28,15 +28,21 @@ class Engines:
         locate: Callable[[Request], LoadOptions],
         load: Callable[[LoadOptions], Engine],
         resident: Engine | None = None,
+        on_reasoning: Callable[[Engine], None] = lambda _: None,
     ) -> None:
         self.locate, self._load, self._resident = locate, load, resident
+        self._on_reasoning = on_reasoning
+        self._reasoning: set[LoadOptions] = set()
         self._loaded: Engine | None = None
 
     def rows_by_model(self, variants: Sequence[Variant]) -> dict[LoadOptions, list[int]]:
         """Find every model now, and group the rows' indices by it."""
         rows = defaultdict(list)
         for index, variant in enumerate(variants):
-            rows[self.locate(variant.request)].append(index)
+            loading = self.locate(variant.request)
+            rows[loading].append(index)
+            if variant.request.think:
+                self._reasoning.add(loading)
         return dict(rows)
 
     def open(self, loading: LoadOptions) -> Engine:
@@ -46,6 +52,8 @@ class Engines:
         if self._resident and self._resident.loading == loading:
             return self._resident
         self._loaded = self._loaded or self._load(loading)
+        if loading in self._reasoning:
+            self._on_reasoning(self._loaded)
         return self._loaded
 
     def close(self) -> None:
