@@ -1,5 +1,6 @@
 """The screen on which a live view is redrawn."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from dial_cli.views.lines import Line, as_block
 
 _ROOMY = 20  # with fewer rows than this, the view takes the whole screen
 _FRAME, _SLOWEST_FRAME = 1 / 15, 1 / 2  # seconds between frames
+_BRIEF = 0.25  # seconds; a view that is gone so soon would only make the screen flash
 _SHARE = 1 / 50  # the share of the time that may go to drawing
 
 
@@ -26,8 +28,9 @@ class LiveScreen:
     """Draws each frame over the last, without erasing it first.
 
     Between frames the cursor waits at the top corner, so a resize that rewraps the frame cannot
-    make it lose count of the lines, as it would make Rich's `Live`. A resize can still push a frame
-    into scrollback, so one that needs the room moves to the alternate screen, which has none.
+    make it lose count of the lines, as it would make Rich's `Live`. But rewrapping can push a frame
+    into scrollback, where it cannot be erased. So a view that lasts more than a moment, or needs
+    the room, moves to the alternate screen, which has no scrollback.
     """
 
     def __init__(self, on_stdout: bool) -> None:
@@ -37,6 +40,7 @@ class LiveScreen:
         self._may_fill = on_stdout  # else what the pipe's reader prints would vanish with it
         self._full_screen = False
         self._size = self.console.size
+        self._lasting_from = math.inf
 
     def draw(self, view: LiveView, now: bool = False) -> None:
         started = time.perf_counter()
@@ -45,7 +49,10 @@ class LiveScreen:
         columns, rows = self.console.size
         lines = view.frame(columns - 1, rows)[-rows:]
         cramped = view.outgrown or rows < _ROOMY or (columns, rows) != self._size
-        if cramped and self._may_fill and not self._full_screen:
+        if len(lines) > 2:
+            self._lasting_from = min(self._lasting_from, started + _BRIEF)
+        is_lasting = started >= self._lasting_from
+        if (cramped or is_lasting) and self._may_fill and not self._full_screen:
             self._full_screen = True
             self._write("\r\x1b[J\x1b[?1049h")
         lines = [Segment.adjust_line_length(line, columns - 1, pad=False) for line in lines]

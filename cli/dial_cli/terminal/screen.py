@@ -1,6 +1,7 @@
 """Consoles, and printing a finished view."""
 
 import io
+import os
 import sys
 from typing import TextIO
 
@@ -14,6 +15,9 @@ PIPED_WIDTH = 100
 
 def console_for(stream: TextIO) -> Console:
     """Make a console. Only a real terminal gets styles, whatever the environment says."""
+    for name in ("COLUMNS", "LINES"):
+        if not os.environ.get(name, "").strip("0"):  # Rich would print nothing into a size of 0
+            os.environ.pop(name, None)
     terminal = stream.isatty()
     return Console(
         file=stream,
