@@ -44,10 +44,23 @@ class ChatTokenizer:
         self._mark = ""
         self._escaped: dict[str, str] = {}
         self._last = _Tokenised()
+        self._last_messages: tuple[Sequence[Message], list[Message]] = [], []
+        """The messages of the last conversation, as they were given and as they were escaped."""
 
     def prompt(self, messages: Sequence[Message], think: bool, prefill: str | None) -> Prompt:
-        messages, _ = self._escape_all(messages, [], prefill or "")
-        return self._prompt(messages, [], think, prefill)
+        escaped = self._escape_new(messages, prefill or "")
+        self._last_messages = messages, escaped
+        return self._prompt(escaped, [], think, prefill)
+
+    def _escape_new(self, messages: Sequence[Message], prefill: str) -> list[Message]:
+        """Escape messages. If they go on from the last conversation, only the new ones need it."""
+        earlier, escaped = self._last_messages
+        if earlier and messages[: len(earlier)] == earlier:
+            mark = self._mark
+            new, _ = self._escape_all(messages[len(earlier) :], [], prefill)
+            if self._mark == mark:
+                return escaped + new
+        return self._escape_all(messages, [], prefill)[0]
 
     def _prompt(
         self, messages: Sequence[Message], tools: Sequence[Json], think: bool, prefill: str | None

@@ -23,6 +23,10 @@ _ROLES = {
 _UNSUPPORTED_KEYS = ("function_call", "images", "audio")
 
 
+class _Checked(dict[str, Any]):
+    """A message that has been checked, so that a chat's every turn need not check it again."""
+
+
 def checked_messages(messages: object) -> list[Message]:
     """Check messages, and give each text `content` and a `role` under dial's own name for it.
 
@@ -57,6 +61,8 @@ def is_message(value: object) -> bool:
 
 
 def _checked(message: object) -> Json:
+    if type(message) is _Checked:
+        return message
     if not isinstance(message, Mapping):
         raise InputError('each message needs a "role", and text as its "content".')
     for key in _UNSUPPORTED_KEYS:
@@ -72,7 +78,7 @@ def _checked(message: object) -> Json:
     calls = message.get("tool_calls")
     if calls and content is None:
         content = ""
-    checked: Json = {"role": known, "content": _text(content)}
+    checked = _Checked(role=known, content=_text(content))
     if name := message.get("name"):
         if not isinstance(name, str):
             raise InputError(f"a message's name must be text, not {name!r}.")

@@ -7,6 +7,8 @@ from dial.llama.kernels import BLOCK
 from dial.text.reasoning import Part, ReasoningFormat
 from dial.text.tools import ToolUse
 
+_SLICE = 256  # tokens
+
 
 @dataclass(frozen=True)
 class AnswerStart:
@@ -69,10 +71,13 @@ class Prompt:
 
 
 def _common_length(ours: tuple[int, ...], theirs: tuple[int, ...]) -> int:
-    if ours[: len(theirs)] == theirs:  # the usual case in a chat, and quick
-        return len(theirs)
-    pairs = enumerate(zip(ours, theirs, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), len(ours))
+    """How many tokens these begin with alike. Whole slices are compared first, as that is quick."""
+    shorter = min(len(ours), len(theirs))
+    start = 0
+    while start < shorter and ours[start : start + _SLICE] == theirs[start : start + _SLICE]:
+        start += _SLICE
+    pairs = enumerate(zip(ours[start:], theirs[start:], strict=False), start)
+    return next((index for index, (one, other) in pairs if one != other), shorter)
 
 
 def _blocks(start: int, end: int) -> tuple[int, ...]:
