@@ -23,7 +23,8 @@ HELP = Help(
         "dial chat --open chat.json --save chat.json",
     ),
     own="--open --save --save-preset --live --format",
-    common="--temp --top-p --top-k --max-tokens --system --seed --think --preset --model",
+    common="--temp --top-p --top-k --max-tokens --system --seed --think --think-budget "
+    "--ban --preset --model",
 )
 
 

@@ -16,7 +16,13 @@ from dial_cli import views
 from dial_cli.options import presets
 from dial_cli.options.given import ForGenerate
 from dial_cli.options.help import Help
-from dial_cli.options.model import ModelOptions, NoServer, cannot_reason, load, warn_unless_it_reasons
+from dial_cli.options.model import (
+    ModelOptions,
+    NoServer,
+    cannot_reason,
+    load,
+    warn_unless_it_reasons,
+)
 from dial_cli.options.output import Display, Export
 from dial_cli.options.output import option as output_option
 from dial_cli.options.presets import SavePreset

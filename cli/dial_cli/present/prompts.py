@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def show(request: Request, engine: "Engine", display: Display) -> None:
-    """Print a request's prompt with its special tokens spelled out. A pipe gets no more than that."""
+    """Print a request's prompt, special tokens included. A pipe gets no newline added."""
     prompt = request.tokenised(engine, heal=False)
     lead = prompt.lead
     text = b"".join(map(engine.info.vocabulary.spelling, prompt.tokens)).decode(errors="replace")

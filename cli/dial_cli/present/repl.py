@@ -7,14 +7,16 @@ from contextlib import closing
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dial import files
+from dial import defaults, files
 from dial.engine.run import Step
 from dial.errors import ContextFull, DialError, InputError
 from dial.interactive.conversation import Conversation
 from dial.interactive.saving import Saver
+from dial.request.request import FIELDS
 from dial.sampling.settings import label
+from dial_cli.options.model import warn_unless_it_reasons
 from dial_cli.options.output import Display
 from dial_cli.options.sampling import SETTING_COMMANDS, after_command
 from dial_cli.options.source import open_stream
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
 
 HELP = """\
 /temp X, /top-p X, /top-k N   change a setting; every sampler option works this way
+/max-tokens N                 set the token limit, which counts reasoning too
+/think on, /think off         switch reasoning on or off
+/think-budget N               reason for at most N tokens; -1 is no limit
 /settings                     show the settings
 /system TEXT                  set the system message; alone, show it
 /seed N                       set the next answer's seed
@@ -47,9 +52,12 @@ class Repl:
         self._saver = saver
         self._commands: dict[str, Callable[[str], None]] = {
             "help": lambda _: self._print(HELP.rstrip()),
-            "settings": lambda _: self._print(self._settings()),
+            "settings": lambda _: self._print(f"{self._settings()} · {self._limits()}"),
             "seed": self._seed,
             "system": self._system,
+            "max-tokens": partial(self._change_number, "max_tokens"),
+            "think": self._think,
+            "think-budget": partial(self._change_number, "think_budget"),
             "retry": lambda _: self._answer(chat.retry(display.table_size)),
             "undo": self._undo,
             "save": self._save,
@@ -110,12 +118,41 @@ class Repl:
 
     def _answer(self, steps: Generator[Step, None, None]) -> None:
         with closing(steps):
-            watch(steps, self._chat.request, self._display)
+            watch(steps, self._chat.request, self._display, in_chat=True)
 
     def _change_setting(self, name: str, value: str) -> None:
         sampler = self._engine.check_sampler(after_command(self._chat.request.sampler, name, value))
         self._chat.request = self._chat.request.but(sampler=sampler)
         self._remark(self._settings())
+
+    def _change_number(self, name: str, value: str) -> None:
+        if value.strip():
+            self._change(**{name: FIELDS[name].parse(value.strip(), f"/{label(name)}")})
+        else:
+            self._print(self._limits())
+
+    def _think(self, value: str) -> None:
+        states = {"": not self._chat.request.think, "on": True, "off": False}
+        state = states.get(value.strip().lower())
+        if state is None:
+            raise InputError(f"/think takes on or off, not {value!r}.")
+        self._change(think=state)
+
+    def _change(self, **fields: Any) -> None:
+        """Set fields of the request that concern its length or its reasoning."""
+        self._chat.request = self._chat.request.but(**fields)
+        if self._chat.request.think:
+            warn_unless_it_reasons(self._engine)
+        self._remark(self._limits())
+
+    def _limits(self) -> str:
+        """The token limit and the reasoning in force."""
+        request = self._chat.request
+        tokens = "unlimited" if request.max_tokens == defaults.NO_LIMIT else request.max_tokens
+        reasoning = "think on" if request.think else "think off"
+        if request.reasoning_limit is not None:
+            reasoning = f"think-budget {request.reasoning_limit}"
+        return f"max-tokens {tokens} · {reasoning}"
 
     def _system(self, text: str) -> None:
         if text.strip():

@@ -26,6 +26,7 @@ def watch(
     display: Display,
     view: "RunView | None" = None,
     served: bool = False,
+    in_chat: bool = False,
 ) -> Result:
     """Follow one run to its end. A `view` that is given sees every step, live or not."""
     steps = _paced(steps, Pacer(display.pace))
@@ -49,11 +50,10 @@ def watch(
         streams.notice(knobs.with_seed(request))
     if result.violation:
         raise DialError(f"the answer does not fit its schema: {result.violation}.")
+    limit = endings.limit_reached(result, in_chat)
     if result.complete is False:
-        raise DialError(
-            f"the answer is incomplete: {endings.limit_reached(result) or 'it stopped early.'}"
-        )
-    if limit := endings.limit_reached(result):
+        raise DialError(f"the answer is incomplete: {limit or 'it stopped early.'}")
+    if limit:
         streams.notice(limit)
     elif result.reasoning and not result.text:
         streams.notice("the model ended after its reasoning, with no answer.")

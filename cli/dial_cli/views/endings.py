@@ -24,17 +24,28 @@ def _while(result: Result) -> str:
     return " while reasoning" if result.reasoning and not result.text else ""
 
 
-def limit_reached(result: Result) -> str | None:
+def limit_reached(result: Result, in_chat: bool = False) -> str | None:
+    """Say which limit ended a run, if one did, and what to do about it."""
     tokens = len(result.ids)
     if result.finish == "length":
-        return (
-            f"stopped at the limit of {count(tokens, 'token')}{_while(result)}. Raise it with -n."
-        )
+        advice = _advice(bool(_while(result)), in_chat)
+        return f"stopped at the limit of {count(tokens, 'token')}{_while(result)}. {advice}"
     if result.finish == "context":
         return f"the context is full at {result.prompt_tokens + tokens:,} tokens."
     if result.finish == "ban":
         return "the answer ends early: the model had nothing to say there but phrases of `ban`."
     return None
+
+
+def _advice(was_reasoning: bool, in_chat: bool) -> str:
+    """What to do about the token limit."""
+    if in_chat and was_reasoning:
+        return (
+            "The turn is not kept. Give /max-tokens N, /think-budget N or /think off, and /retry."
+        )
+    if was_reasoning:
+        return "Raise it with -n, or shorten the reasoning with `think_budget`."
+    return "Raise it with /max-tokens N." if in_chat else "Raise it with -n."
 
 
 def limits_reached(results: Sequence[Result]) -> str | None:
