@@ -40,7 +40,10 @@ class Run:
     """Phrases that the answer never holds."""
 
     def __post_init__(self) -> None:
-        for name, value, least in (("seed", self.seed, 0), ("max_tokens", self.max_tokens, 1)):
+        numbers = [("seed", self.seed, 0), ("max_tokens", self.max_tokens, 1)]
+        if self.think_budget is not None:
+            numbers.append(("think_budget", self.think_budget, 0))
+        for name, value, least in numbers:
             if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
                 raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
         if not isinstance(self.sampler, Sampler):

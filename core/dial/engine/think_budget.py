@@ -23,7 +23,7 @@ class ThinkBudget:
 
     def count(self, token: int, stream: TextStream) -> None:
         """Take note of a token that the stream has just been fed."""
-        if self._is_thinking:
+        if self._is_thinking and not self._is_opening(token, stream):
             self._left -= 1
         is_expected = self.due[:1] == (token,)  # in `explore`, the user may pick another
         self.due = self.due[1:] if is_expected else ()
@@ -36,5 +36,20 @@ class ThinkBudget:
         self._is_thinking = splitter.part == "thought"
         if self._is_thinking and self._left <= 0 and not self.due:
             stream.drop_partial_character()
-            rest = self._cutoff.removeprefix(splitter.held)  # the model may have begun it
-            self.due = marker_tokens(self._vocabulary, rest)
+            self.due = self._closing(stream.reasoning, splitter.held)
+
+    def _closing(self, reasoning: str, held: str) -> tuple[int, ...]:
+        """The tokens that close this reasoning, after any `held` text that may be a marker.
+
+        They begin a new line: in mid-sentence, a model takes the marker for the end of its turn.
+        """
+        if held and self._cutoff.startswith(held):
+            return marker_tokens(self._vocabulary, self._cutoff.removeprefix(held))
+        closing = marker_tokens(self._vocabulary, self._cutoff)
+        if not reasoning or reasoning.endswith("\n"):
+            return closing
+        return marker_tokens(self._vocabulary, "\n") + closing
+
+    def _is_opening(self, token: int, stream: TextStream) -> bool:
+        """Whether this token is of a marker that opens a thought already begun, as Apriel's is."""
+        return not stream.reasoning and bool(self._vocabulary.text(token).strip())
