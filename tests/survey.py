@@ -22,6 +22,7 @@ from dial.interactive.conversation import Conversation
 from harness import load
 
 THOUGHT, ANSWER = "Let me see.", "Paris it is."
+ENDLESS = "m" * 999
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,7 @@ class Scripted:
     def __init__(self, model, engine, family):
         self.model, self.family = model, family
         self.vocabulary = engine.info.vocabulary
+        self._closing = None
         engine.tree.logits = self._logits
 
     def spelled(self, tokens):
@@ -181,12 +183,40 @@ class Scripted:
             self._reply = rest
         return THOUGHT if THOUGHT in self._reply else ""
 
+    def check_budget(self, budget, answer=ANSWER, shape=None, **options):
+        """Script a model that reasons until dial writes what its family puts before an answer."""
+        family = self.family
+        self.expect("Capital?", answer, think=True, **options)
+        opening, _, rest = self._reply.partition(THOUGHT)
+        self._reply = opening + ENDLESS
+        markers, _, tail = rest.partition(answer)
+        self._closing = _unspaced(markers) + answer + tail
+        fields = {"think_budget": budget, "max_tokens": 400, **options, **(shape or {})}
+        *_, last = self.model.generate("Capital?", Sampler(temp=0), **fields)
+        self._closing = None
+        thought = last.result.reasoning
+        spare = len(family.before) - len(family.before.rstrip())  # white space counts
+        spare += family.before.strip().count(" ")
+        is_cut_off = ENDLESS.startswith(thought) and budget - spare <= len(thought) <= budget
+        assert is_cut_off, f"a budget of {budget}: {last.result}"
+        return last.result
+
+    def _rest_after(self, written):
+        """What the model has yet to write."""
+        if self._reply.startswith(written):
+            return self._reply[len(written) :]
+        if not self._closing:
+            return ""
+        opening = self._reply.removesuffix(ENDLESS).rstrip()
+        since = written.removeprefix(opening).lstrip("\n m")
+        return self._closing.removeprefix(since) if self._closing.startswith(since) else ""
+
     def _logits(self, prefixes, *_):
         for prefix in list(prefixes):
             text = self.spelled(t for each in reversed(list(prefix.lineage())) for t in each.tokens)
             assert text.startswith(self._prompt), "the prompt is not the one expected"
             written = text[len(self._prompt) :]
-            rest = self._reply[len(written) :] if self._reply.startswith(written) else ""
+            rest = self._rest_after(written)
             logits = np.full(self.vocabulary.size, tiny.IMPOSSIBLE, dtype=np.float32)
             logits[(*self.vocabulary.tokenize(rest, control=True), self.vocabulary.eos)[0]] = 0
             yield prefix, logits
@@ -196,6 +226,11 @@ class Scripted:
         *_, last = self.model.generate(prompt, Sampler(temp=0), **options, **shape or {})
         found = last.result.text, last.result.reasoning or ""
         assert found == (ANSWER, thought), f"{what}: {found}"
+
+
+def _unspaced(markers):
+    """Markers without the white space around them, on which models and tokenizers differ."""
+    return re.sub(r"(?<=>)\s+", "", markers).strip()
 
 
 def named(table, name, default):
@@ -225,7 +260,25 @@ def examine(template, family, kind, folder, announced=True, name=""):
         if _SWITCH.search(template):
             assert model.prompt("go", think=True).tokens != model.prompt("go").tokens, "--think"
         _spell_markers(scripted, written)
+        if announced and family.before:
+            assert engine.prompter.can_reason, "it is taken for a model that cannot reason"
         _call_tools(scripted, *named(CALLS, name, ("plain", TAGGED_CALL)), habit, announced)
+        if scripted.expect("Capital?", think=True):
+            _spend_budgets(scripted, named(CALLS, name, ("plain", TAGGED_CALL))[1])
+
+
+def _spend_budgets(scripted, call):
+    shapes = (
+        {"prefill": "Paris "},
+        {"constraint": Constraint.regex("Paris it is[.]")},
+        {"constraint": Constraint.choice([ANSWER, "Rome"])},
+    )
+    assert scripted.check_budget(0).text == ANSWER, "a budget of 0"
+    for shape in ({}, *shapes):
+        assert scripted.check_budget(5, shape=shape).text == ANSWER, f"a budget, with {shape}"
+    for choice in ("auto", "required"):
+        result = scripted.check_budget(5, call, tools=[WEATHER], tool_choice=choice)
+        assert result.tool_calls, f"a budget, and a call under {choice}"
 
 
 def _call_tools(scripted, format, call, habit, announced):
