@@ -7,6 +7,7 @@ import argparse
 import compileall
 from pathlib import Path
 
+import banning
 import features
 import interfaces
 import judges
@@ -43,6 +44,7 @@ SECTIONS = {
     "load": serve.under_load,
     "race": features.race,
     "guess": features.guessing,
+    "ban": banning.cost,
     "cache": features.cache,
     "score": features.score,
     "live": features.live,
