@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -16,12 +16,19 @@ from dial_cli import views
 from dial_cli.options import presets
 from dial_cli.options.given import ForGenerate
 from dial_cli.options.help import Help
-from dial_cli.options.model import ModelOptions, NoServer, load
+from dial_cli.options.model import (
+    ModelOptions,
+    NoServer,
+    cannot_reason,
+    load,
+    warn_unless_it_reasons,
+)
 from dial_cli.options.output import Display, Export
+from dial_cli.options.output import option as output_option
 from dial_cli.options.presets import SavePreset
 from dial_cli.options.sampling import Sampling
 from dial_cli.options.source import PromptSource
-from dial_cli.present import reports
+from dial_cli.present import prompts, reports
 from dial_cli.present.watch import watch
 from dial_cli.terminal import streams
 from dial_cli.views import trust
@@ -35,14 +42,18 @@ class Begun(NamedTuple):
     has_chat_template: bool
 
 
+ShowPrompt = Annotated[
+    bool,
+    output_option("--show-prompt", help="Print the text that the model would be given, and stop."),
+]
 HELP = Help(
     examples=(
         'dial generate "Name a river." --temp 0.7 --top-p 0.9',
         'cat notes.txt | dial generate "Sum this up." --seed 1 | wc -w',
     ),
-    own="--file --format --pace --export --save-preset --quiet",
-    common="--temp --top-p --top-k --max-tokens --system --seed --stop --raw --think --choice "
-    "--schema --preset --model",
+    own="--file --format --pace --export --save-preset --show-prompt --quiet",
+    common="--temp --top-p --top-k --max-tokens --system --seed --stop --raw --think "
+    "--think-budget --ban --choice --schema --preset --model",
 )
 
 
@@ -53,6 +64,7 @@ def generate(
     display: Display,
     export: Export = None,
     save_preset: SavePreset = None,
+    show_prompt: ShowPrompt = False,
     model_options: ModelOptions,
     no_server: NoServer = False,
 ) -> None:
@@ -62,6 +74,10 @@ def generate(
     the text alone. With a calibrated preset, it exits with 3 if the answer needs checking.
     """
     request = given.asked(given.request(), source).completed()
+    if show_prompt:
+        with model_options.load(request) as engine:
+            prompts.show(request, engine, display)
+        return
     loading = model_options.loading(request, repack=request.is_long)
     given.check_calibration(request, loading)
     calibration = request.calibration
@@ -75,6 +91,8 @@ def generate(
             served = _served(stack, loading, given.sampling, request, candidates)
         if not (begun := served):
             engine = stack.enter_context(load(loading))
+            if request.think:
+                warn_unless_it_reasons(engine)
             request = given.sampling.recommend(request, engine)
             source.use_cache(engine, request)
             steps = generation.steps(engine, request, candidates, measured=candidates is not None)
@@ -108,6 +126,8 @@ def _served(
         request = sampling.recommend(request, server)
         if steps := server.generate(request, candidates):
             streams.notice_once(server.notes)
+            if request.think and not server.can_reason:
+                streams.notice(cannot_reason(server.name))
             if request.calibration:
                 steps = map(request.calibration.applied_to_step, steps)
             return Begun(request, steps, server.has_chat_template)

@@ -14,6 +14,7 @@ from dial.errors import InputError
 from dial.text.constraint import Constraint
 
 T = TypeVar("T")
+NO_BUDGET = -1  # as in llama.cpp
 
 
 class Scope(Enum):
@@ -122,13 +123,28 @@ def whole(least: int, most: int | None = None) -> Callable[[object, str], int]:
     return check
 
 
+class DefaultLimit(int):
+    """A token limit that the user did not choose, so a budget for reasoning may raise it."""
+
+
 def token_limit(value: object, name: str) -> int:
+    if isinstance(value, DefaultLimit):
+        return value
     if as_whole(value) in (-1, -2):  # llama.cpp's and Ollama's words for no limit
         return defaults.NO_LIMIT
     try:
         return whole(1)(value, name)
     except InputError as error:
         raise InputError(f"{error} For no limit but the context, give -1.") from error
+
+
+def think_budget(value: object, name: str) -> int:
+    if as_whole(value) == NO_BUDGET:
+        return NO_BUDGET
+    try:
+        return whole(0)(value, name)
+    except InputError as error:
+        raise InputError(f"{error} To reason with no budget, give {NO_BUDGET}.") from error
 
 
 def one_of(*allowed: str) -> Callable[[object, str], str]:

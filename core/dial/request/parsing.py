@@ -11,7 +11,7 @@ from typing import Any
 from dial import jsonio
 from dial.errors import InputError
 from dial.jsonio import Json
-from dial.request.field import Kind, Scope, as_whole
+from dial.request.field import NO_BUDGET, Kind, Scope, as_whole
 from dial.request.request import FIELDS, names_in
 from dial.sampling.settings import ALIASES, FLAGS, NAMES, SETTINGS, SPELLINGS
 from dial.text.constraint import Constraint
@@ -41,7 +41,7 @@ _GROUPS = (
     "chat_template_kwargs",
 )
 """Objects whose own fields are part of the request. One with a one-word name may be data."""
-_JSON_CELLS = ("messages", "schema", "choice", "bias", "response_format", "tool_choice")
+_JSON_CELLS = ("messages", "schema", "choice", "bias", "response_format", "tool_choice", "ban")
 _FEATURES = """functions images audio suffix echo logprobs top_logprobs logit_bias prediction
     web_search_options reasoning_effort mirostat min_tokens min_new_tokens
     no_repeat_ngram_size samplers"""
@@ -55,7 +55,7 @@ _UNSUPPORTED: dict[str, tuple[object, ...]] = {
 """What dial cannot do, with the values that ask for nothing."""
 _HINTS = {
     "logit_bias": "Its ids may be another model's; \"bias\" takes a token's text.",
-    "reasoning_effort": '"think" switches reasoning on or off.',
+    "reasoning_effort": '"think" switches reasoning on or off, and "think_budget" limits it.',
     "functions": 'Give them as "tools".',
     "n": "`dial compare --samples` writes several answers.",
 }
@@ -97,6 +97,9 @@ def parse_fields(
         sources[key] = name
     if as_whole(known.get("seed")) == -1:  # other tools' word for any seed
         del known["seed"]
+    is_foreign = key_of(sources.get("think_budget")) != "think_budget"
+    if is_foreign and as_whole(known.get("think_budget")) == NO_BUDGET:
+        del known["think_budget"]  # it is their default, and does not turn reasoning on
     return known
 
 
@@ -105,7 +108,7 @@ def from_cells(cells: Json, decimal_comma: bool) -> Json:
     typed = {}
     for name, cell in cells.items():
         key = dial_name(name)
-        if key not in ("prompt", "system", "prefill", "stop"):
+        if key not in ("prompt", "system", "prefill", "stop", "ban"):
             cell = getattr(cell, "exact", cell)  # a workbook may show a number rounded
         bare = (cell or "").strip()
         if not bare or key == "n":  # a column N numbers the rows
@@ -141,6 +144,8 @@ def _entries(fields: Json, strict: bool) -> Iterator[tuple[str, str, Any]]:
             continue
         if _is_group(key, value):
             yield from _entries(value, strict=True)
+        elif key == "ban" and isinstance(value, int | float) and not strict:
+            continue  # a flag, as in a moderator's data
         elif key in _DIAL_NAMES:
             yield name, _DIAL_NAMES[key], value
         elif constraint := _constraint(key, value):

@@ -20,13 +20,14 @@ from dial.jsonio import Json
 from dial.request import examples as few_shot
 from dial.request import field, filling, selection
 from dial.request.examples import Example
-from dial.request.field import Field, Kind, Scope
+from dial.request.field import DefaultLimit, Field, Kind, Scope
 from dial.request.selection import Selection
 from dial.sampling.sampler import Sampler
 from dial.sampling.seeds import fresh_seed
 from dial.sampling.settings import NAMES as SETTING_NAMES
 from dial.text.constraint import Constraint
 from dial.text.messages import Message
+from dial.text.phrases import checked_phrases
 from dial.text.tools import ToolUse, checked_choice, checked_tools
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 Content = str | Sequence[Message]
 _LONG_TEXT = 512
 _SHORT_ANSWER = 16
+_DEFAULT_LIMIT = DefaultLimit(defaults.TOKENS)
 _ALWAYS_SAVED = ("max_tokens", "stop", "constraint", "system", "raw", "think")
 """The stored formats began with these. Any other field is saved only where it is set."""
 
@@ -83,12 +85,31 @@ class Request:
         "Let a reasoning model reason before it answers.",
         spellings=("enable_thinking",),
     )
+    think_budget = Field[int | None](
+        Kind.NUMBER,
+        Scope.WRITING,
+        None,
+        "Reason for at most N tokens, and then answer; -1 is no limit. Implies --think.",
+        check=field.think_budget,
+        spellings=(
+            *("reasoning_budget", "reasoning_budget_tokens"),
+            *("thinking_budget", "thinking_budget_tokens", "thinking_token_budget"),
+        ),
+    )
     stop = Field[tuple[str, ...]](
         Kind.TEXT_LIST,
         Scope.WRITING,
         (),
         r"Stop before this text; \n and \t work. Repeatable.",
         spellings=("stop_sequences", "stop_strings"),
+    )
+    ban = Field[tuple[str, ...]](
+        Kind.TEXT_LIST,
+        Scope.WRITING,
+        (),
+        "Never write this phrase: take it back and sample again. Repeatable.",
+        check=checked_phrases,
+        metavar="PHRASE",
     )
     constraint = Field[Constraint | None](Kind.OTHER, Scope.WRITING, None, check=field.constraint)
     tools = Field[tuple[Json, ...]](Kind.OTHER, Scope.WRITING, (), check=checked_tools)
@@ -195,6 +216,9 @@ class Request:
             checked = Sampler(**settings)
             parsed |= {name: getattr(checked, name) for name in settings}
         parsed |= {name: FIELDS[name].parse(value) for name, value in given.items()}
+        if "think_budget" in parsed:
+            check_reasoning_is_on(parsed)
+            parsed["think"] = True
         self.given: Mapping[str, Any] = parsed
         """The fields that were set, by name."""
 
@@ -211,9 +235,14 @@ class Request:
         """A copy in which these fields are not set."""
         return _of({name: value for name, value in self.given.items() if name not in names})
 
-    def completed(self, max_tokens: int = defaults.TOKENS) -> Request:
+    def completed(self, max_tokens: int = _DEFAULT_LIMIT) -> Request:
         """A copy that can run: with a fresh seed and this token limit, where it has none."""
         return merge(Request(seed=fresh_seed(), max_tokens=max_tokens), self)
+
+    @property
+    def reasoning_limit(self) -> int | None:
+        """The most tokens of reasoning, or None if any number will do."""
+        return None if self.think_budget == field.NO_BUDGET else self.think_budget
 
     def stated(self, *scopes: Scope) -> dict[str, Any]:
         """The fields of these scopes that are not at their defaults, in the table's order."""
@@ -287,6 +316,8 @@ class Request:
             self.but(prompt="?").tokenised(engine)
 
     def _tokenised(self, engine: Engine, heal: bool = True) -> Prompt:
+        if self.think_budget is not None:
+            check_reasoning_is_on(self.given)
         return engine.prompter.prompt(
             self.content,
             system=self.system_message,
@@ -314,7 +345,16 @@ class Request:
         """This request as that model reads it. It must be `completed`."""
         sampler = engine.check_sampler(self.sampler)
         prompt = self.tokenised(engine, heal)
-        return Run(prompt, sampler, self.seed, self.max_tokens, self.stop, self.constraint)
+        return Run(
+            prompt,
+            sampler,
+            self.seed,
+            self.max_tokens,
+            self.stop,
+            self.constraint,
+            think_budget=self.reasoning_limit,
+            ban=self.ban,
+        )
 
     def to_json(self) -> Json:
         """The sampler, the seed and how to write. Each format keeps the prompt in its own way."""
@@ -349,11 +389,29 @@ def merge(*layers: Request) -> Request:
     """Lay requests over each other. Each field comes from the last layer that sets it.
 
     The order is always: defaults, the preset, the options, the case, and the row of a grid.
+    A layer that turns reasoning off drops the budget of those below it. A budget adds to the
+    default token limit, to leave room for the answer.
     """
     given: dict[str, Any] = {}
     for layer in layers:
+        if "think_budget" in given and _turns_reasoning_off(layer.given):
+            del given["think_budget"]
         given.update(layer.given)
+    if "think_budget" in given and isinstance(given.get("max_tokens"), DefaultLimit):
+        given["max_tokens"] = DefaultLimit(defaults.TOKENS + max(0, given["think_budget"]))
     return _of(given)
+
+
+def check_reasoning_is_on(fields: Mapping[str, Any]) -> None:
+    """Refuse fields that contradict a `think_budget`."""
+    if fields.get("raw"):
+        raise InputError("`raw` uses no chat template, so it has no reasoning for `think_budget`.")
+    if _turns_reasoning_off(fields):
+        raise InputError("`think_budget` turns reasoning on, so it cannot go with `think` off.")
+
+
+def _turns_reasoning_off(fields: Mapping[str, Any]) -> bool:
+    return bool(fields.get("raw")) or fields.get("think") is False
 
 
 def as_plain_fields(values: Mapping[str, Any]) -> Json:

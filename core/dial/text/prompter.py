@@ -10,8 +10,10 @@ from dial.errors import ContextFull, InputError
 from dial.llama.vocabulary import Vocabulary
 from dial.models.packaging import Packaging
 from dial.text.chat_tokens import ChatTokenizer, ToolTokenizer
+from dial.text.markers import marker_tokens
 from dial.text.messages import Message, checked_messages
 from dial.text.prompt import AnswerStart, Prompt
+from dial.text.reasoning import format_of
 from dial.text.tools import ToolUse
 
 _SAMPLE_CHARACTERS = 2**19  # tokenising more takes seconds
@@ -125,6 +127,16 @@ class Prompter:
         """The name of the reasoning format that the chat template uses, if any."""
         template = self._chat.template
         return template.format.name if self._template and template.knows_reasoning else None
+
+    @property
+    def can_reason(self) -> bool:
+        """Whether the chat template or the vocabulary shows any sign of reasoning."""
+        format = format_of(self._template or "")
+        if not self._template or not format.opens:
+            return False
+        if format.signature or format.opens[0] in self._template:
+            return True
+        return len(marker_tokens(self._vocabulary, format.opens[0])) == 1
 
     def will_reason(self, think: bool) -> bool:
         return bool(self._template) and self._chat.template.will_reason(think)
