@@ -191,12 +191,17 @@ def test_a_run_keeps_its_ban_on_the_way_to_a_ray_worker(writer):
     assert last.result.text == "We look at that"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_of_phrases_is_read_as_editors_save_it(writer, tmp_path, encoding):
     path = tmp_path / "ban.txt"
     path.write_bytes("delve into \r\n\r\nit\u2019s".encode(encoding))
     words = ["go", "-m", writer, "--temp", 0, "--ban-file", path, "--ban", "cat"]
     assert dial("generate", *words).stdout == "We look at that\n"
+
+
+def test_a_file_of_phrases_in_an_unknown_encoding_is_refused(writer, tmp_path):
+    (path := tmp_path / "ban.txt").write_text("it\u2019s", "cp1252")
+    dial("generate", "go", "-m", writer, "--ban-file", path).fails(2, "Save it as UTF-8")
 
 
 def test_a_sweep_names_the_file_in_its_command(writer, tmp_path):

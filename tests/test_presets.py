@@ -259,7 +259,7 @@ def test_llama_cpp_keeps_the_same_tokens_with_the_same_odds(random_path, knobs):
     [{"temp": 0.4, "top_p": 1, "min_p": 0.1}, {"temp": 1.3, "top_k": 50, "temp_last": True}],
 )
 def test_a_modelfile_gives_the_same_odds_in_llama_cpps_order(random_path, knobs):
-    exported = exports.ollama(Preset(Sampler(**knobs)), exports.LocalModel())
+    exported = exports.ollama.export(Preset(Sampler(**knobs)), exports.LocalModel())
     lines = [line.split()[1:] for line in exported.value.splitlines()[1:]]
     words = [
         word
@@ -293,7 +293,7 @@ def test_what_a_tool_cannot_express_is_named():
 
 def test_llama_cpp_gets_the_system_message_as_it_is():
     """It reads escapes in a stop string, and none in a system message."""
-    words = exports.llama_cpp(
+    words = exports.llama.export(
         Preset(options={"system": "a\n\\n", "stop": ["\\n"]}), exports.LocalModel()
     )
     assert words.value[-4:] == ["--system-prompt", "a\n\\n", "--reverse-prompt", "\\\\n"]
@@ -308,7 +308,7 @@ def test_a_mismatch_is_named_just_where_llama_cpp_differs(
 ):
     sampler = Sampler(temp=2, top_p=1, dynatemp=dynatemp, top_n_sigma=top_n_sigma)
     sampler = sampler.but(temp_last=temp_last, **cut)
-    exported = exports.llama_cpp(Preset(sampler), exports.LocalModel())
+    exported = exports.llama.export(Preset(sampler), exports.LocalModel())
     with pytest.raises(AssertionError) if exported.lacks else nullcontext():
         assert_same_odds(exported.value, sampler, random_path)
 
@@ -317,10 +317,10 @@ def test_a_mismatch_is_named_just_where_llama_cpp_differs(
 def test_an_endless_window_is_exported_at_a_size_that_can_be_allocated(ctx, window):
     sampler = Sampler(repeat_penalty=1.1, penalty_window=-1, dry=1, dry_window=-1)
     preset = Preset(sampler, ctx=ctx)
-    words = exports.llama_cpp(preset, exports.LocalModel()).value
+    words = exports.llama.export(preset, exports.LocalModel()).value
     for flag in ("--repeat-last-n", "--dry-penalty-last-n"):
         assert words[words.index(flag) + 1] == window
-    assert f"repeat_last_n {window}\n" in exports.ollama(preset, exports.LocalModel()).value
+    assert f"repeat_last_n {window}\n" in exports.ollama.export(preset, exports.LocalModel()).value
 
 
 def test_an_export_says_what_its_tool_needs_besides():
@@ -335,7 +335,7 @@ def test_an_export_says_what_its_tool_needs_besides():
 
 def test_what_openai_refuses_is_named():
     preset = Preset(Sampler(presence_penalty=3, penalty_scope="answer"), stop=list("abcde"))
-    penalty, stops = exports.openai(preset, exports.LocalModel()).lacks
+    penalty, stops = exports.openai.export(preset, exports.LocalModel()).lacks
     assert "presence-penalty outside -2 to 2" in penalty
     assert "more than 4 stop" in stops
 
@@ -357,7 +357,9 @@ def holding(value, required=("a",)):
     ],
 )
 def test_openai_gets_a_strict_schema_where_it_takes_one(schema, obstacle):
-    exported = exports.openai(Preset(constraint=Constraint.schema(schema)), exports.LocalModel())
+    exported = exports.openai.export(
+        Preset(constraint=Constraint.schema(schema)), exports.LocalModel()
+    )
     assert exported.value["response_format"]["json_schema"].get("strict", False) == (not obstacle)
     assert [obstacle in each for each in exported.lacks] == ([True] if obstacle else [])
 

@@ -46,9 +46,9 @@ def open_input(path: Path) -> BinaryIO:
         raise InputError(f"cannot read {path}: {error.strerror}.") from error
 
 
-def read_file(path: Path, encoding: str = "utf-8") -> str:
+def read_file(path: Path) -> str:
     with open_input(path) as stream:
-        return read_text(stream, str(path), encoding)
+        return read_text(stream, str(path))
 
 
 def read_text(stream: BinaryIO, name: str, encoding: str = "utf-8") -> str:
@@ -126,7 +126,8 @@ def checked_text(text: str, name: str) -> str:
             f"{name} holds NUL bytes: it is a binary file, "
             "or UTF-16 with no byte-order mark (`encoding` utf-16le)."
         )
-    return encodable(text, name, " Name a file's encoding, as in `encoding` cp1252.")
+    advice = " Save it as UTF-8. For a prompt or cases, you can instead give `encoding` cp1252."
+    return encodable(text, name, advice)
 
 
 def encodable(text: str, name: str, advice: str = "") -> str:

@@ -20,7 +20,6 @@ from dial.sampling.settings import label
 from dial.text.constraint import Constraint
 from dial.text.phrases import Phrases, checked_phrases
 from dial_cli.options.groups import MadeBy, keyword, with_parameters
-from dial_cli.terminal import streams
 from dial_cli.views.spelling import unescape
 
 Values = dict[str, list[Any]]
@@ -174,24 +173,12 @@ def _with_ban_files(typed: Sequence[str], paths: list[Path]) -> Phrases:
     """The phrases that were typed, and then those on the lines of these files."""
     listed = list(typed)
     for path in paths:
-        text = _from_file(_read_list(path), path, "the list of phrases")
+        text = _from_file(files.read_file(path), path, "the list of phrases")
         listed += filter(None, map(str.strip, text.splitlines()))
     phrases = checked_phrases(listed, "--ban-file")
     if not typed and len(paths) == 1:
         phrases.path = paths[0]
     return phrases
-
-
-def _read_list(path: Path) -> str:
-    """Read a list as UTF-8 or as its byte-order mark says, or else as Windows often saves one."""
-    try:
-        return files.read_file(path)
-    except InputError:
-        if not path.is_file():
-            raise
-    text = files.read_file(path, "cp1252")
-    streams.notice(f"{path} is not UTF-8, so it was read as cp1252.")
-    return text
 
 
 def _from_file(text: str, path: Path, what: str) -> FileText:

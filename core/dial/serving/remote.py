@@ -81,7 +81,7 @@ class Remote:
         self._greeting = self._receive()
         self.notes: list[str] = self._greeting["notes"]
         self.has_chat_template: bool = self._greeting["has_chat_template"]
-        self.can_reason: bool = self._greeting.get("can_reason", True)
+        self.can_reason: bool = self._greeting["can_reason"]
 
     def recommended(self) -> Recommended:
         return Recommended(self._greeting["recommended"], self._greeting["unapplied"])
