@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from rich.segment import Segment
 from rich.text import Text
 
 from dial.engine.run import Step
@@ -11,17 +12,19 @@ from dial.errors import DialError
 from dial.studies.compare import Comparison
 from dial_cli.options.output import Display
 from dial_cli.terminal.live import LiveScreen
-from dial_cli.terminal.screen import console_for, show
+from dial_cli.terminal.screen import show
 from dial_cli.views.columns import ComparisonView
 from dial_cli.views.lines import BOLD, as_block, phrases
 from dial_cli.views.run import RunView
 from dial_cli.views.spelling import one_line
 
 
-def heading(question: str, display: Display) -> None:
-    console = console_for(sys.stdout if display.on_screen else sys.stderr)
-    line = Text(f"\n› {one_line(question[:500])}", BOLD)
-    console.print(line, no_wrap=True, overflow="ellipsis")
+def screen_under(question: str, display: Display) -> LiveScreen:
+    """Print a question as a heading, and make the screen for the view of its answer."""
+    heading = f"› {one_line(question[:500])}"
+    screen = LiveScreen(display.on_screen, title=[Segment(heading, BOLD)])
+    screen.console.print(Text(f"\n{heading}", BOLD), no_wrap=True, overflow="ellipsis")
+    return screen
 
 
 def one_run(

@@ -52,10 +52,9 @@ def _show_all(monitor: Monitor, display: Display) -> None:
 def _show_run(request: Request, events: Iterator[Event], display: Display) -> None:
     """Follow one run under its prompt, and print any notice meanwhile above its table."""
     from dial_cli.present import live
-    from dial_cli.terminal.live import LiveScreen
 
     view = views.RunView(request, display.candidates)
-    screen = LiveScreen(display.on_screen)
+    screen = live.screen_under(request.question, display)
 
     def steps() -> Iterator[Step]:
         for event in events:
@@ -69,5 +68,4 @@ def _show_run(request: Request, events: Iterator[Event], display: Display) -> No
             else:
                 return
 
-    live.heading(request.question, display)
     deque(live.one_run(steps(), view, display, iter, screen), maxlen=0)

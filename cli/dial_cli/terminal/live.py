@@ -30,10 +30,12 @@ class LiveScreen:
     Between frames the cursor waits at the top corner, so a resize that rewraps the frame cannot
     make it lose count of the lines, as it would make Rich's `Live`. But rewrapping can push a frame
     into scrollback, where it cannot be erased. So a view that lasts more than a moment, or needs
-    the room, moves to the alternate screen, which has no scrollback.
+    the room, moves to the alternate screen, which has no scrollback. That hides what was printed
+    before, so a `title` is drawn above the view there.
     """
 
-    def __init__(self, on_stdout: bool) -> None:
+    def __init__(self, on_stdout: bool, title: Line | None = None) -> None:
+        self._title = [title] if title else []
         self.console = console_for(sys.stdout if on_stdout else sys.stderr)
         self.animated = self.console.is_terminal and not self.console.is_dumb_terminal
         self._next_frame = 0.0
@@ -47,7 +49,9 @@ class LiveScreen:
         if not self.animated or (started < self._next_frame and not now):
             return
         columns, rows = self.console.size
-        lines = view.frame(columns - 1, rows)[-rows:]
+        title = self._title if self._full_screen and rows >= _ROOMY else []
+        room = rows - len(title)
+        lines = [*title, *view.frame(columns - 1, room)[-room:]]
         cramped = view.outgrown or rows < _ROOMY or (columns, rows) != self._size
         if len(lines) > 2:
             self._lasting_from = min(self._lasting_from, started + _BRIEF)
