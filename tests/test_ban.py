@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tiny
 from dial import Constraint, InputError, Model, Preset, Request, Sampler
 from dial.studies.run_keys import request_key
+from dial.text.phrase_list import phrases_in
 from dial.text.phrases import Phrases
 from harness import Terminal, dial
 from survey import WEATHER
@@ -74,6 +75,9 @@ def written(path, **fields):
         ("か", "が", False),
         ("—", "a—b", True),
         ("a a b", "a a a b", True),
+        ("high quality", "High-quality", True),
+        ("state-of-the-art", "state of the art", True),
+        ("--", "a - b", False),
     ],
 )
 def test_a_phrase_counts_as_whole_words_however_it_is_written(phrase, text, occurs):
@@ -197,6 +201,42 @@ def test_a_file_of_phrases_is_read_as_editors_save_it(writer, tmp_path, encoding
     path.write_bytes("delve into \r\n\r\nit\u2019s".encode(encoding))
     words = ["go", "-m", writer, "--temp", 0, "--ban-file", path, "--ban", "cat"]
     assert dial("generate", *words).stdout == "We look at that\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- sleek\n\u2022 C#\n12. well, well\n",
+        '# Overused\nsleek  # too common\n"C#"\n\u201cwell, well\u201d',
+        'sleek,\nC#,\n"well, well",\n',
+        "'sleek',\n'C#',\n'well, well'",
+    ],
+)
+def test_a_pasted_list_gives_its_phrases(text):
+    assert phrases_in(text, "it") == ["sleek", "C#", "well, well"]
+
+
+@pytest.mark.parametrize("text", ["Phrase,Why\nsleek,overused", "a\tb\nc\td", "sleek, premium"])
+def test_a_list_of_several_columns_is_refused(text):
+    with pytest.raises(InputError, match="line 1 of it seems to hold several"):
+        phrases_in(text, "it")
+
+
+@pytest.mark.parametrize(("ban", "cause"), [("a\nb\n", "several lines"), ("prem*", "wildcards")])
+def test_a_phrase_that_would_ban_nothing_is_refused(ban, cause):
+    with pytest.raises(InputError, match=cause):
+        Request(ban=ban)
+
+
+def test_the_lists_of_a_preset_an_option_and_a_case_add_up(model_with, own_home):
+    model = model_with(table_of(["a"], ["b"], ["c"], ["d"]), template=tiny.CHATML)
+    Preset(GREEDY, ban="a").save("p")
+    cases = "\n".join(json.dumps({"prompt": "go", "ban": ban}) for ban in (None, "c", []))
+    done = dial("batch", "-", "-m", model, "--preset", "p", "--ban", "b", stdin=cases)
+    assert [line["text"] for line in done.lines] == ["c", "d", "a"]
+    words = ["--prompts", "-", "-m", model, "--preset", "p", "--samples", 1, "--temp", 0]
+    done = dial("sweep", *words, "--format", "json", stdin='{"prompt": "go", "ban": "b"}')
+    assert (done.json["runs"][0]["text"], "never used" in done.stderr) == ("c", False)
 
 
 def test_a_file_of_phrases_in_an_unknown_encoding_is_refused(writer, tmp_path):

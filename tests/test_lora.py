@@ -160,6 +160,11 @@ def test_two_presets_compare_it_with_the_bare_model(coin, tails, monkeypatch):
     assert [run["text"] for run in report.to_json()["runs"]] == ["heads", "tails"]
 
 
+def test_an_adapter_given_as_the_model_is_named(tails):
+    dial("generate", "go", "-m", tails).fails(2, "is an adapter", "--lora")
+    dial("models", "info", tails).fails(2, "is an adapter", "--lora")
+
+
 def test_a_preset_loads_its_adapter_in_python(coin, tails):
     assert answer("-m", coin, "--lora", tails, "--save-preset", "tuned") == "tails"
     preset = Preset.load("tuned")

@@ -1,5 +1,6 @@
 """`--think-budget`. `survey.py` tries it on each family."""
 
+import csv
 import json
 from itertools import pairwise
 
@@ -97,6 +98,29 @@ def test_odds_and_a_choice_are_of_the_answer_after_the_budget(brooder):
         *_, last = model.generate("go", think_budget=2, constraint=Constraint.choice(["y", "n"]))
     assert (odds.reasoning, odds.answers[0]) == ("hmhm", ("y", [pytest.approx(0.75, abs=1e-3)]))
     assert last.result.choices["y"] == pytest.approx(0.75, abs=1e-3)
+
+
+def test_score_weighs_the_answer_after_the_budget(brooder):
+    found = dial("score", "y", "-m", brooder, "-p", "go", "--think-budget", 2, "--format", "json")
+    with Model.load(brooder) as model:
+        assert model.score("y", "go", think_budget=2).to_json() == found.json
+    assert found.json["reasoning"] == "hmhm"
+    assert found.json["texts"][0]["tokens"][0]["p_model"] == pytest.approx(0.75, abs=1e-3)
+    dial("score", "y", "-m", brooder, "--think").fails(2, "--think needs a --prompt")
+
+
+def test_the_closing_marker_is_not_the_models_surprise(brooder):
+    with Model.load(brooder) as model:
+        steps = list(model.generate("go", Sampler(temp=0), think_budget=2))
+    assert [step.piece for step in steps if step.closes_reasoning] == ["\n", "</think>"]
+    assert steps[-1].result.tail == 0
+    assert steps[-1].result.surprise < 0.5
+
+
+def test_a_table_keeps_the_reasoning_that_a_case_asks_for(brooder):
+    words = ["batch", "-", "-m", brooder, "--temp", 0, "--format", "csv"]
+    table = dial(*words, stdin='{"prompt": "go", "think_budget": 2}').stdout
+    assert [row["reasoning"] for row in csv.DictReader(table.splitlines())] == ["hmhm"]
 
 
 def test_explore_closes_the_reasoning_again_after_a_rewind(brooder):

@@ -228,14 +228,17 @@ class Model:
         sampler: Sampler | None = None,
         system: str | None = None,
         raw: bool = False,
+        think: bool | None = None,
+        think_budget: int | None = None,
         progress: Listener[ScoredToken, ScoreReport] | None = None,
     ) -> ScoreReport:
         """Find how likely each text is: as the answer to `prompt`, or as a document's start."""
-        if system is not None and prompt is None:
-            raise InputError("`system` needs a `prompt`.")
+        request = Request(prompt, system=system, raw=raw, think=think, think_budget=think_budget)
         run = None
         if prompt is not None:
-            run = Request(prompt, system=system, raw=raw).completed().run(self.engine)
+            run = request.completed().run(self.engine)
+        elif system is not None or request.think:
+            raise InputError(f"`{'think' if request.think else 'system'}` needs a `prompt`.")
         texts = [texts] if isinstance(texts, str) else texts
         return study.run(Scoring(self.engine, texts, run, sampler or Sampler()), progress)
 

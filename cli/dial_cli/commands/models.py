@@ -66,6 +66,7 @@ def info(
     name: Name = defaults.MODEL, lora: Lora = None, format: FormatOption = Format.TEXT
 ) -> None:
     """Describe a model that is on this machine."""
+    streams.spell_fields({"lora": "--lora"})
     names.require(name)
     with ModelOptions().load(Request(model=name, lora=lora)) as engine:
         facts = engine.facts()

@@ -42,7 +42,7 @@ HELP = Help(
         'dial score --raw --prompt "The Eiffel Tower is in" " Paris" " Rome"',
     ),
     own="--prompt --file --format",
-    common="--system --raw --temp --top-p --top-k --preset --model",
+    common="--system --raw --think --temp --top-p --top-k --preset --model",
 )
 
 
@@ -65,8 +65,9 @@ def score(
     sampler options do not change the score; they show which tokens they could never produce.
     """
     request = given.request()
-    if prompt is None and "system" in given.values:
-        raise InputError("--system needs a --prompt.")
+    for name in ("system", "think", "think_budget"):
+        if prompt is None and name in given.values:
+            raise InputError(f"`{name}` needs a --prompt.")
     piped = not texts and not file and not no_stdin and stdin_is_offered()
     texts = [files.checked_text(text, "the text") for text in texts or ()]
     texts += [read_text(path, encoding) for path in ([Path("-")] if piped else file or ())]
@@ -81,11 +82,9 @@ def score(
 
         run = None
         if prompt is not None:
-            run = (
-                Request(prompt, system=request.system_message, raw=request.raw)
-                .completed()
-                .run(engine)
-            )
+            asked = Request(prompt, system=request.system_message, raw=request.raw)
+            asked = asked.but(think=request.think, think_budget=request.think_budget)
+            run = asked.completed().run(engine)
         sampler = given.sampling.recommend(request, engine).sampler
         scores = study.run(Scoring(engine, texts, run, sampler), progress)
     conclude(scores)

@@ -18,6 +18,7 @@ from dial.request.field import Kind, Scope
 from dial.request.request import FIELDS, check_reasoning_is_on
 from dial.sampling.settings import label
 from dial.text.constraint import Constraint
+from dial.text.phrase_list import phrases_in
 from dial.text.phrases import Phrases, checked_phrases
 from dial_cli.options.groups import MadeBy, keyword, with_parameters
 from dial_cli.views.spelling import unescape
@@ -173,8 +174,7 @@ def _with_ban_files(typed: Sequence[str], paths: list[Path]) -> Phrases:
     """The phrases that were typed, and then those on the lines of these files."""
     listed = list(typed)
     for path in paths:
-        text = _from_file(files.read_file(path), path, "the list of phrases")
-        listed += filter(None, map(str.strip, text.splitlines()))
+        listed += phrases_in(files.read_file(path), str(path))
     phrases = checked_phrases(listed, "--ban-file")
     if not typed and len(paths) == 1:
         phrases.path = paths[0]

@@ -132,11 +132,13 @@ class Repl:
             self._print(self._limits())
 
     def _think(self, value: str) -> None:
-        states = {"": not self._chat.request.think, "on": True, "off": False}
-        state = states.get(value.strip().lower())
-        if state is None:
+        word = value.strip().lower()
+        if word in ("on", "off"):
+            self._change(think=word == "on")
+        elif word:
             raise InputError(f"/think takes on or off, not {value!r}.")
-        self._change(think=state)
+        else:
+            self._print(self._limits())
 
     def _change(self, **fields: Any) -> None:
         """Set fields of the request that concern its length or its reasoning."""

@@ -15,6 +15,7 @@ from dial_cli.views.lines import Line, as_block
 _ROOMY = 20  # with fewer rows than this, the view takes the whole screen
 _FRAME, _SLOWEST_FRAME = 1 / 15, 1 / 2  # seconds between frames
 _BRIEF = 0.25  # seconds; a view that is gone so soon would only make the screen flash
+_ERASE = "\r \x1b[J\r"  # without the space, tmux would save a frame at its top to scrollback
 _SHARE = 1 / 50  # the share of the time that may go to drawing
 
 
@@ -58,7 +59,7 @@ class LiveScreen:
         is_lasting = started >= self._lasting_from
         if (cramped or is_lasting) and self._may_fill and not self._full_screen:
             self._full_screen = True
-            self._write("\r\x1b[J\x1b[?1049h")
+            self._write(f"{_ERASE}\x1b[?1049h")
         lines = [Segment.adjust_line_length(line, columns - 1, pad=False) for line in lines]
         text = rendered(self.console, as_block(lines)).removesuffix("\n")
         back = f"\x1b[{len(lines) - 1}A" if len(lines) > 1 else ""
@@ -78,7 +79,7 @@ class LiveScreen:
         """Remove the last frame, so that ordinary lines can be printed."""
         if self.animated:
             leave = "\x1b[?1049l" if self._full_screen else ""
-            self._write(f"\r\x1b[J{leave}\x1b[?25h")
+            self._write(f"{_ERASE}{leave}\x1b[?25h")
             self._full_screen = False
 
     def _write(self, text: str) -> None:

@@ -74,7 +74,8 @@ class RunView:
         self._latest = now
         self._started = self._started or self._latest
         self.step = step
-        if step.table and step.id != (usual := step.table.favourite).id:
+        usual = step.table.favourite if step.table else None
+        if usual and step.id != usual.id and not step.closes_reasoning:
             self._tokens.append(
                 Surprise(step.position + 1, step.piece, step.surprise, usual.piece, usual.p_model)
             )

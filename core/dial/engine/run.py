@@ -230,6 +230,8 @@ class Step:
     """
     taken_back: Sequence[str] = ()
     """Under a ban, the words that were written from this position on and then taken back."""
+    closes_reasoning: bool = False
+    """Whether dial wrote it, because a budget was spent. It adds nothing to the run's surprise."""
 
     @property
     def p_model(self) -> float:

@@ -161,9 +161,10 @@ class RunState:
             if candidates is not None:
                 table = row.table(odds, token, candidates)
         surprise = row.surprise(token) if run.measured else math.nan
-        self._total_surprise += surprise
-        if surprise > _TAIL_BITS:
-            self._tail_tokens += 1
+        closes_reasoning = bool(self.closing)
+        if not closes_reasoning:
+            self._total_surprise += surprise
+            self._tail_tokens += surprise > _TAIL_BITS
         calls = self.stream.calls
         called = len(calls.text) if calls else 0
         reasoning, text = self.take(token)
@@ -178,6 +179,7 @@ class RunState:
             table=table,
             result=self._result(self.finish, row) if self.finish else None,
             call=calls.text[called:] if calls and self._is_calling else "",
+            closes_reasoning=closes_reasoning,
         )
 
     def reportable(self, step: Step) -> list[Step]:

@@ -97,7 +97,7 @@ class Batch:
             self._vote_by = vote_by_for(gathered)
             cases = iter(gathered)
         for case in cases:
-            self._unused_options.intersection_update(case.own_fields)
+            self._unused_options.intersection_update(case.replaced_fields)
             if case.lacks_gold:
                 self._without_gold.append(case.line)
             elif case.is_example and self.judges.are_given:

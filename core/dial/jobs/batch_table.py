@@ -18,6 +18,7 @@ from dial.jobs.cases import Survey
 from dial.jobs.tally import problem_of
 from dial.jsonio import Json
 from dial.request.case import Case
+from dial.request.parsing import dial_name
 from dial.request.prompt_template import normal_name
 from dial.request.schema_fields import properties_of
 
@@ -50,7 +51,8 @@ def _result_keys(job: Batch, engine: Engine, inputs: Sequence[str]) -> list[str]
         keys.append("choices")
     if request.calibration:
         keys += [key for key in CALIBRATED_FIELDS if key != "runner_up" or request.labels]
-    if not request.raw and engine.prompter.will_reason(request.think):
+    cases_may_think = any(dial_name(name) in ("think", "think_budget") for name in inputs)
+    if not request.raw and engine.prompter.will_reason(request.think or cases_may_think):
         keys.append("reasoning")
     return keys
 

@@ -63,7 +63,9 @@ def _describe(start: bytes) -> str:
 
 
 def check_writes_text(path: Path, metadata: Callable[[str], str | None]) -> None:
-    """Refuse an embedding model. `metadata` looks up a key in the GGUF header."""
+    """Refuse an adapter or an embedding model. `metadata` looks up a key in the GGUF header."""
+    if metadata("general.type") == "adapter":
+        raise InputError(f"{path} is an adapter, not a model. Give it as the `lora` of its model.")
     kind = metadata("general.architecture") or ""
     pooled = metadata(f"{kind}.pooling_type") not in (None, "0")
     if pooled or "bert" in kind or metadata(f"{kind}.attention.causal") in ("false", "False"):

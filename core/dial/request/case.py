@@ -50,6 +50,11 @@ class Case:
         given = self.request.given.keys()
         return given | {"system"} if self._opens_with_system else given
 
+    @property
+    def replaced_fields(self) -> Collection[str]:
+        """The names of the job's fields that it replaces. Its banned phrases add to the job's."""
+        return set(self.own_fields) - {"ban"} if self.request.ban else self.own_fields
+
     def merged(self, under: Request, over: Request | None = None) -> Request:
         """The whole request: the job's fields, then the case's own, then those of a grid's row."""
         if self.error:

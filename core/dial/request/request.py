@@ -390,13 +390,16 @@ def merge(*layers: Request) -> Request:
 
     The order is always: defaults, the preset, the options, the case, and the row of a grid.
     A layer that turns reasoning off drops the budget of those below it. A budget adds to the
-    default token limit, to leave room for the answer.
+    default token limit, to leave room for the answer. Bans add up, and an empty one ends them.
     """
     given: dict[str, Any] = {}
     for layer in layers:
         if "think_budget" in given and _turns_reasoning_off(layer.given):
             del given["think_budget"]
+        earlier_ban = given.get("ban")
         given.update(layer.given)
+        if earlier_ban and layer.given.get("ban"):
+            given["ban"] = earlier_ban.with_those_of(layer.given["ban"])
     if "think_budget" in given and isinstance(given.get("max_tokens"), DefaultLimit):
         given["max_tokens"] = DefaultLimit(defaults.TOKENS + max(0, given["think_budget"]))
     return _of(given)
@@ -407,7 +410,7 @@ def check_reasoning_is_on(fields: Mapping[str, Any]) -> None:
     if fields.get("raw"):
         raise InputError("`raw` uses no chat template, so it has no reasoning for `think_budget`.")
     if _turns_reasoning_off(fields):
-        raise InputError("`think_budget` turns reasoning on, so it cannot go with `think` off.")
+        raise InputError("`think_budget` turns reasoning on, but it is also turned off. Give one.")
 
 
 def _turns_reasoning_off(fields: Mapping[str, Any]) -> bool:

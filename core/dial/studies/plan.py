@@ -58,7 +58,7 @@ class Plan:
         self._overridden = set(names_in(Scope.WRITING))
         """The fields that every case sets for itself."""
         for case in self.cases:
-            self._overridden.intersection_update(case.own_fields)
+            self._overridden.intersection_update(case.replaced_fields)
 
     @property
     def units(self) -> range:

@@ -18,6 +18,8 @@ _LOOK_ALIKES = {
     # A soft hyphen, a zero-width space, word joiners and an emoji's style are never seen.
     **dict.fromkeys("\u00ad\u200b\u2060\ufeff\ufe0e\ufe0f", ""),
 }
+_JOINT = re.compile(r"(?<=\w)[ -](?=\w)")
+_WILDCARD = re.compile(r"[^*]*\w\*")
 _UNSPACED_SCRIPTS = (
     (0x0E00, 0x109F),  # Thai, Lao, Tibetan and Burmese
     (0x1780, 0x17FF),  # Khmer
@@ -35,8 +37,18 @@ class Phrases(tuple[str, ...]):
 
     @cached_property
     def folded(self) -> list[str]:
-        """The phrases in the form in which they are compared, sorted."""
-        return sorted(set(map(_folded_phrase, self)))
+        """The phrases in the form in which they are compared, sorted.
+
+        Each is also listed with spaces for the hyphens between its words, and the other way round.
+        """
+        forms = set(map(_folded_phrase, self))
+        for joint in " -":
+            forms |= {_JOINT.sub(joint, form) for form in forms}
+        return sorted(forms)
+
+    def with_those_of(self, other: "Phrases") -> "Phrases":
+        """These phrases, and then any further ones of the other list."""
+        return other if set(self) <= set(other) else Phrases(dict.fromkeys(self + other))
 
     def first_beginning_with(self, text: str) -> str | None:
         """The first folded phrase that begins with this folded text: the text itself, if listed."""
@@ -60,6 +72,10 @@ def checked_phrases(value: object, name: str) -> Phrases:
     for each in given:
         if not isinstance(each, str) or not any(_folded(letter).strip() for letter in each):
             raise InputError(f"{name} takes phrases, as text that is not blank, and not {each!r}.")
+        if "\n" in each.strip():
+            raise InputError(f"{name} has a phrase of several lines. Give a list of phrases.")
+        if _WILDCARD.fullmatch(each.strip()):
+            raise InputError(f"{name} has no wildcards, as in {each!r}. List each form of a word.")
     return Phrases(sorted(given) if isinstance(value, set | frozenset) else given)
 
 
