@@ -8,7 +8,7 @@ import pytest
 
 import tiny
 from dial import DialError, Model, Run, Sampler
-from dial.cache import tree as tree_module
+from dial.llama import budget
 from dial.llama.native import lib
 from dial.text.prompt import Prompt
 from harness import load
@@ -128,7 +128,7 @@ def test_a_shared_system_message_is_read_once(random_path):
 
 
 def test_runs_wait_for_room_and_still_replay(random_path, monkeypatch):
-    monkeypatch.setattr(tree_module, "_CELLS", 100)
+    monkeypatch.setattr(budget, "_CELLS", 100)
     with Model.load(random_path) as model:
         runs = [Run(model.prompt(f"{n} " * 30), Sampler(temp=2), n, 120) for n in range(12)]
         assert texts(model, runs) == [texts(model, [run])[0] for run in runs]
