@@ -8,7 +8,8 @@ from statistics import geometric_mean
 import models
 import peers
 from bench import header, output, peak_memory, piped, row, timed
-from dial import Run, Sampler
+from dial import Request, Run, Sampler
+from dial.request import repacking
 
 NAMED = [
     ("What is the capital of Australia? Answer in one sentence.", 16, 24),
@@ -35,9 +36,12 @@ def against_server(bench, make_runs, rounds=None, servers=peers.ON_CPU):
     """Both sides have the model loaded and an empty cache. Returns dial's and the best server's."""
     with bench.load() as model:
         runs = make_runs(model)
+    # The weights are loaded as the commands would load them for this job.
+    characters = 4 * sum(map(len, {run.prompt.tokens for run in runs}))
+    repack = repacking.pays_off(Request(max_tokens=runs[0].max_tokens), len(runs), characters)
 
     def ours():
-        with bench.load() as model:
+        with bench.load(repack=repack) as model:
             list(model.generate("Hello", raw=True, max_tokens=2))
             return timed(lambda: list(model.steps(make_runs(model))))
 

@@ -1,6 +1,7 @@
 """How decodes are filled. llama.cpp is told of a GPU, and does the work on the CPU."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from dial.engine.row import LogitsRow
 from dial.llama import devices, kernels
 from dial.llama.context import Context
 from dial.llama.native import lib
-from harness import load
+from harness import load, run
 from test_tree import fresh_logits, scramble
 
 
@@ -134,6 +135,40 @@ def test_k_quants_are_mapped_on_x86_unless_the_job_asks_to_repack(
     for path, repack in ((k_quant, False), (k_quant, True), (exact, False)):
         Model.load(path, repack=repack).close()
     assert asked == [not maps, True, True]
+
+
+@pytest.mark.parametrize(
+    ("command", "repacks"),
+    [
+        ("generate go", False),
+        ("generate go -n 600", True),
+        ("generate -f long.txt -n 600", False),
+        ("compare go", True),
+        ("compare go -n 16", False),
+        ("compare go --choice a --choice b", False),
+        ("sweep go --temp 0.5,1 --samples 4 -n 64", True),
+        ("sweep go --temp 0.5,1 --samples 16 -n 64", False),
+        ("sweep --prompts few.txt --temp 1 --samples 1 -n 64", True),
+        ("sweep --prompts long.txt --temp 1 --samples 1 -n 64", False),
+        ("batch few.txt -n 64", True),
+        ("batch few.txt -n 64 --vote 9", False),
+        ("batch long.txt -n 64", False),
+    ],
+)
+def test_weights_are_repacked_only_for_a_few_long_texts_from_short_prompts(
+    tmp_path, command, repacks
+):
+    script = (
+        "from dial.llama.native import lib; from dial_cli.main import main;"
+        "lib.llama_print_system_info = lambda: b'AVX2 = 1 |';"
+        "lib.llama_model_load_from_file = lambda _, params: exit(10 + params.use_extra_bufts);"
+        "main()"
+    )
+    (tmp_path / "few.txt").write_text("go\n" * 4)
+    (tmp_path / "long.txt").write_text(f"{'go ' * 400}\n" * 4)
+    model = tiny.k_quant_model(tmp_path / "k.gguf")
+    done = run([sys.executable, "-c", script, *command.split(), "-m", model], cwd=tmp_path)
+    assert done.code == (11 if repacks else 10), done.stderr
 
 
 @pytest.mark.parametrize(("quant", "wide"), [("Q8_0", False), ("F16", True)])

@@ -8,9 +8,10 @@ import typer
 
 from dial.errors import DialError, InputError
 from dial.jobs.batch import Batch
-from dial.jobs.cases import CaseFile
+from dial.jobs.cases import CaseFile, Survey
 from dial.jobs.tally import Tally
 from dial.judges.judges import NEEDS_A_JUDGE
+from dial.request import repacking
 from dial.request.request import Request, merge
 from dial_cli.options.destination import BatchDestination
 from dial_cli.options.given import ForBatch
@@ -83,7 +84,7 @@ def batch(
             raise InputError(f"--fail-under {NEEDS_A_JUDGE}")
         loading = model_options.loading(request)
         given.check_calibration(request, loading)
-        engine = stack.enter_context(model_options.load(request))
+        engine = stack.enter_context(model_options.load(request, _repacks(job.request, survey)))
         job.request = given.sampling.recommend(job.request, engine)
         engine.check_sampler(job.request.sampler)
         reader = job.reader()
@@ -98,6 +99,13 @@ def batch(
     reader.check_kept()
     streams.notice_once(job.notes)
     _conclude(job, results.tally, fail_under)
+
+
+def _repacks(request: Request, survey: Survey | None) -> bool:
+    """Whether to repack the weights. A job of unknown size is taken to be a large one."""
+    if not survey or not survey.lines:
+        return False
+    return repacking.pays_off(request, survey.lines * request.vote, survey.size)
 
 
 def _conclude(job: Batch, tally: Tally, fail_under: float | None) -> None:

@@ -9,6 +9,7 @@ import typer
 from dial import generation
 from dial.engine.loading import LoadOptions
 from dial.engine.run import Step
+from dial.request import repacking
 from dial.request.presets import Preset
 from dial.request.request import Request
 from dial.serving import remote
@@ -78,7 +79,8 @@ def generate(
         with model_options.load(request) as engine:
             prompts.show(request, engine, display)
         return
-    loading = model_options.loading(request, repack=request.is_long)
+    repack = repacking.pays_off(request, runs=1, prompt_characters=len(request.question))
+    loading = model_options.loading(request, repack)
     given.check_calibration(request, loading)
     calibration = request.calibration
     candidates = display.candidates if export else display.table_size

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,8 +34,8 @@ class LoadOptions:
     gpu_layers: int | None = None
     chat_template: str | None = None
     guess_ahead: bool = True
-    repack: bool = False
-    """Whether one text will be written for long enough to repay repacking the weights."""
+    repack: bool = field(default=False, compare=False)
+    """Whether the job is worth repacking the weights for. It is the same model either way."""
     adapter: Adapter | None = None
 
     def __post_init__(self) -> None:

@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -137,9 +138,11 @@ class CaseFile:
         if not read_all and self._suffix == ".json":
             lines = 0  # its lines say nothing of how many items it has
         elif not read_all:
+            self.stream.seek(start)
             lines = sum(chunk.count(b"\n") for chunk in files.chunks(self.stream))
+        size = self.stream.seek(0, os.SEEK_END) - start
         self.stream.seek(start)
-        return Survey(lines, list(columns), from_excel=has_bom or is_workbook or not is_utf8)
+        return Survey(lines, size, list(columns), from_excel=has_bom or is_workbook or not is_utf8)
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,8 @@ class Survey:
 
     lines: int
     """About how many, or 0 if that is not known."""
+    size: int
+    """In bytes."""
     columns: list[str]
     from_excel: bool
 

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from dial.text.prompt import Prompt
 
 Content = str | Sequence[Message]
-_LONG_TEXT = 512
 _SHORT_ANSWER = 16
 _DEFAULT_LIMIT = DefaultLimit(defaults.TOKENS)
 _ALWAYS_SAVED = ("max_tokens", "stop", "constraint", "system", "raw", "think")
@@ -253,16 +252,6 @@ class Request:
     def question(self) -> str:
         """The prompt, or its last message."""
         return self.prompt if isinstance(self.prompt, str) else self.prompt[-1]["content"]
-
-    @property
-    def is_long(self) -> bool:
-        """Whether the text will probably run to many hundreds of tokens.
-
-        The default limit says nothing of that: most answers end well before it.
-        """
-        if self.max_tokens < _LONG_TEXT:
-            return False
-        return self.think or self.sampler.ignore_eos or self.max_tokens != defaults.TOKENS
 
     @property
     def labels(self) -> tuple[str, ...]:

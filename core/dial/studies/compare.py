@@ -99,7 +99,7 @@ class Compare:
         self._grid, self._samples = grid, samples
         self._engines, self._candidates = engines, candidates
         self.case = Reader(grid.requests).from_prompt(prompt)
-        self._rows_by_model = engines.rows_by_model(grid.variants)
+        self._rows_by_model = engines.rows_by_model(grid.variants, [self.case], samples)
         # A bad request is refused here, before anything is shown.
         self._first_runs = list(self._runs(next(iter(self._rows_by_model))))
         first = self._first_runs[0]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from dial import defaults
 from dial.engine.loading import LoadOptions
+from dial.request import repacking
+from dial.request.case import Case
 from dial.request.field import DefaultLimit
 from dial.request.request import Request
 from dial.studies.grid import Variant
@@ -35,15 +38,26 @@ class Engines:
         self._reasoning: set[LoadOptions] = set()
         self._loaded: Engine | None = None
 
-    def rows_by_model(self, variants: Sequence[Variant]) -> dict[LoadOptions, list[int]]:
-        """Find every model now, and group the rows' indices by it."""
+    def rows_by_model(
+        self, variants: Sequence[Variant], cases: Sequence[Case], samples: int
+    ) -> dict[LoadOptions, list[int]]:
+        """Find every model now, and group the rows' indices by it.
+
+        Each row will write so many `samples` of each case, which decides how its model is loaded.
+        """
         rows = defaultdict(list)
         for index, variant in enumerate(variants):
             loading = self.locate(variant.request)
             rows[loading].append(index)
             if variant.request.think:
                 self._reasoning.add(loading)
-        return dict(rows)
+        characters = sum(len(case.source or str(case.request.prompt)) for case in cases)
+        grouped = {}
+        for loading, indices in rows.items():
+            runs = len(indices) * len(cases) * samples
+            repack = repacking.pays_off(variants[indices[0]].request, runs, characters)
+            grouped[replace(loading, repack=repack)] = indices
+        return grouped
 
     def open(self, loading: LoadOptions) -> Engine:
         """The engine for this model. It stays open until another is asked for."""

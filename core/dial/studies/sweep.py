@@ -36,7 +36,7 @@ class Sweep:
     def __init__(self, plan: Plan, engines: Engines, journal: Journal | None = None) -> None:
         self.total = plan.total
         self._plan, self._engines, self._journal = plan, engines, journal
-        self._rows_by_model = engines.rows_by_model(plan.grid.variants)
+        self._rows_by_model = engines.rows_by_model(plan.grid.variants, plan.cases, plan.samples)
         self._limits: dict[int, int] = {}
         """Each row's token limit."""
         self._base_runs: dict[int, list[tuple[Run, str]]] = {}
