@@ -27,7 +27,7 @@ class Simulated(Sweep):
         self._passed = passed
         super().__init__(plan, self)
 
-    def rows_by_model(self, variants):
+    def rows_by_model(self, variants, cases, samples):
         return {"model": range(len(variants))}
 
     def _open(self, model):
