@@ -20,6 +20,7 @@ from dial.errors import Busy, DialError, Stopping
 from dial.serving import tokenising
 from dial.serving.job import Echo, Job
 from dial.serving.monitor import Monitor
+from dial.serving.wakeup import Wakeup
 
 _CONVERSATIONS = 16  # whose next turn may find their history in the cache
 _MAX_PAUSE = 300.0  # seconds that a client may leave its stream unread
@@ -69,7 +70,7 @@ class Worker:
         self.vocabulary = engine.info.vocabulary
         self.monitor = monitor or Monitor()
         self._engine = engine
-        self._news = threading.Event()  # set when there may be something new to do
+        self._news = Wakeup()  # set when there may be something new to do
         self._shared = SharedScheduler(engine, self._news.set)
         self._scheduler: Scheduler = self._shared  # another while an exclusive job runs
         self._numbers = itertools.count()
